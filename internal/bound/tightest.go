@@ -1,0 +1,114 @@
+package bound
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/bridle/bridle/internal/value"
+)
+
+// Limits are what several bounds on one argument leave allowed.
+type Limits struct {
+	// Allow is nil if no bound lists values, and empty if none is left.
+	Allow, Deny      []value.Value
+	Patterns, Under  []string
+	Minimum, Maximum string
+	Required         bool
+	// Default is for the caller to fill in: the value that omitting gives.
+	Default value.Value
+}
+
+// Tightest combines bounds.
+func Tightest(bounds []*Bound) Limits {
+	var l Limits
+	for _, b := range bounds {
+		if l.Allow == nil && b.Allow != nil {
+			l.Allow = slices.DeleteFunc(slices.Clone(b.Allow), func(v value.Value) bool {
+				broken, _ := FirstBroken(bounds, v)
+				return broken != nil
+			})
+		}
+		for _, v := range b.Deny {
+			if !slices.ContainsFunc(l.Deny, v.Equal) {
+				l.Deny = append(l.Deny, v)
+			}
+		}
+		l.Patterns = addNew(l.Patterns, b.Pattern)
+		l.Under = addNew(l.Under, b.Under)
+		if b.Minimum != "" && (l.Minimum == "" || value.CompareNumbers(b.Minimum, l.Minimum) > 0) {
+			l.Minimum = b.Minimum
+		}
+		if b.Maximum != "" && (l.Maximum == "" || value.CompareNumbers(b.Maximum, l.Maximum) < 0) {
+			l.Maximum = b.Maximum
+		}
+		l.Required = l.Required || b.MustHaveValue()
+	}
+	return l
+}
+
+// FirstBroken returns the first of bounds that v breaks, and the rule, or nil.
+func FirstBroken(bounds []*Bound, v value.Value) (*Bound, string) {
+	for _, b := range bounds {
+		if rule := b.Check(v); rule != "" {
+			return b, rule
+		}
+	}
+	return nil, ""
+}
+
+func addNew(list []string, s string) []string {
+	if s == "" || slices.Contains(list, s) {
+		return list
+	}
+	return append(list, s)
+}
+
+// Object returns the limits under the keys in which bounds are written.
+// "pattern" and "under" are lists where several must all hold.
+func (l Limits) Object() value.Value {
+	o := value.Value{Kind: value.Object}
+	add := func(present bool, name string, v value.Value) {
+		if present {
+			o.Names, o.Items = append(o.Names, name), append(o.Items, v)
+		}
+	}
+	add(l.Allow != nil, "allow", value.Value{Kind: value.Array, Items: l.Allow})
+	add(l.Deny != nil, "deny", value.Value{Kind: value.Array, Items: l.Deny})
+	add(l.Patterns != nil, "pattern", oneOrList(l.Patterns))
+	add(l.Minimum != "", "minimum", value.Value{Kind: value.Number, Text: l.Minimum})
+	add(l.Maximum != "", "maximum", value.Value{Kind: value.Number, Text: l.Maximum})
+	add(l.Under != nil, "under", oneOrList(l.Under))
+	add(l.Required && l.Default.Blank(), "required", value.Value{Kind: value.Bool, Text: "true"})
+	add(l.Default.Kind != value.Absent, "default", l.Default)
+	return o
+}
+
+func oneOrList(texts []string) value.Value {
+	if len(texts) == 1 {
+		return value.Str(texts[0])
+	}
+	v := value.Value{Kind: value.Array}
+	for _, s := range texts {
+		v.Items = append(v.Items, value.Str(s))
+	}
+	return v
+}
+
+// Words states the limits in sentences, for models that are not shown JSON
+// Schema's keywords.
+func (l Limits) Words() string {
+	var sentences []string
+	add := func(present bool, s string) {
+		if present {
+			sentences = append(sentences, s+".")
+		}
+	}
+	add(l.Allow != nil, "One of "+list(l.Allow))
+	add(l.Deny != nil, "None of "+list(l.Deny))
+	add(l.Patterns != nil, "Must match "+strings.Join(l.Patterns, " and "))
+	add(l.Minimum != "", "At least "+l.Minimum)
+	add(l.Maximum != "", "At most "+l.Maximum)
+	add(l.Under != nil, "An absolute path under "+strings.Join(l.Under, " and "))
+	add(l.Default.Kind != value.Absent, "Default "+l.Default.String())
+	return strings.Join(sentences, " ")
+}

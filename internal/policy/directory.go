@@ -70,6 +70,10 @@ type Obligation struct{ Verb, Argument string }
 type Membership struct {
 	Member, In cedar.EntityUID
 	Expires    time.Time
+
+	// File and Line are where the membership was written, if in a file.
+	File string
+	Line int
 }
 
 // A Problem is one mistake in a directory, or with Warning a likely one.

@@ -1,0 +1,200 @@
+// Package yamlfile reads hand-written YAML strictly. It guesses at nothing, and
+// gathers every problem with its line instead of stopping at the first:
+//
+//	f := yamlfile.Parse(text)
+//	for _, item := range f.Root().Mapping("users").Get("users").List("a user") {
+//		user := item.Mapping("uid", "admin")
+//		add(user.Need("uid").UID(), user.Get("admin").Bool())
+//	}
+//	return f.Err("users.yaml")
+//
+// A key that is left out reads as the zero value, with no problem. One that is
+// written with no value is a problem, except where a list or mapping is wanted.
+package yamlfile
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/bridle/bridle/internal/safetext"
+	"github.com/bridle/bridle/internal/value"
+)
+
+const (
+	maxDepth = value.DefaultDepth
+	// maxAliased is how many values a file's aliases may stand for, in all.
+	maxAliased = 1_000_000
+	// bytesPerValue makes a long string count as several values.
+	bytesPerValue = 64
+)
+
+// A Problem is one mistake in a file.
+type Problem struct {
+	Line    int
+	Message string
+}
+
+// A File is a parsed document, and the problems found in it so far.
+type File struct {
+	root     *yaml.Node
+	problems []Problem
+	// reported keeps a mistake under an anchor from being told for each alias.
+	reported map[Problem]bool
+	// faults counts problems with their repeats.
+	faults int
+}
+
+// Parse reads one YAML document from UTF-8 text. If the text is empty, holds
+// only comments or cannot be parsed, the root is absent.
+func Parse(text []byte) *File {
+	f := &File{reported: map[Problem]bool{}}
+	root := f.document(text)
+	if root != nil {
+		s := survey{file: f, anchors: map[*yaml.Node]extent{}}
+		if _, ok := s.measure(root, 0); ok {
+			f.root = root
+		}
+	}
+	return f
+}
+
+// Root returns the document's top value.
+func (f *File) Root() Node {
+	if f.root == nil {
+		return Node{file: f, name: "the file", line: 1}
+	}
+	return f.node(f.root, "the file", f.root.Line)
+}
+
+// Problems returns all that has been found wrong, in the order of lines.
+func (f *File) Problems() []Problem {
+	slices.SortStableFunc(f.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return f.problems
+}
+
+// Err joins the problems, each as "name:line: message". It is nil if there is none.
+func (f *File) Err(name string) error {
+	var errs []error
+	for _, p := range f.Problems() {
+		errs = append(errs, fmt.Errorf("%s:%d: %s", name, p.Line, p.Message))
+	}
+	return errors.Join(errs...)
+}
+
+func (f *File) problemf(line int, format string, args ...any) {
+	f.faults++
+	p := Problem{max(line, 1), safetext.Line(fmt.Sprintf(format, args...))}
+	if !f.reported[p] {
+		f.reported[p] = true
+		f.problems = append(f.problems, p)
+	}
+}
+
+// document returns the one document that holds anything, or nil.
+func (f *File) document(text []byte) (root *yaml.Node) {
+	loader, err := yaml.NewLoader(bytes.NewReader(text))
+	for err == nil {
+		var doc yaml.Node
+		if err = loader.Load(&doc); err != nil || len(doc.Content) == 0 || isNull(doc.Content[0]) {
+			continue
+		}
+		if root != nil {
+			f.problemf(doc.Line, `a second YAML document starts here: remove the "---" and join the two`)
+			return root
+		}
+		root = doc.Content[0]
+	}
+	if errors.Is(err, io.EOF) {
+		return root
+	}
+	f.syntaxError(err, text)
+	return nil
+}
+
+func (f *File) syntaxError(err error, text []byte) {
+	e, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		f.problemf(1, "invalid YAML: %v", err)
+		return
+	}
+	line, message := e.Mark.Line, e.Message
+	if line == 0 {
+		line = 1 + bytes.Count(text[:min(e.Mark.Index, len(text))], []byte("\n"))
+	}
+	if e.ContextMsg != "" && e.ContextMark.Line != line {
+		message += fmt.Sprintf(", %s from line %d", e.ContextMsg, e.ContextMark.Line)
+	}
+	f.problemf(line, "invalid YAML: %s%s", message, syntaxHint(e, text))
+}
+
+// syntaxHint names the usual cause of an error, where its line shows one.
+func syntaxHint(e *yaml.LoadError, text []byte) string {
+	number := 0
+	for line := range strings.Lines(string(text)) {
+		if number++; number != e.Mark.Line {
+			continue
+		}
+		indent := line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0"))]
+		switch {
+		case strings.ContainsAny(indent, "\t\u00a0"):
+			return " (indent with plain spaces, not tabs or no-break spaces)"
+		case strings.Contains(e.Message, "escape"):
+			return " (a backslash stays as it is only in 'single quotes')"
+		case strings.Contains(e.Message, "did not find expected"), strings.Contains(e.Message, "not allowed"):
+			return ` (check the indentation, and put a value that holds ": " or starts with a bracket in 'single quotes')`
+		}
+	}
+	return ""
+}
+
+// A survey visits each written node once, and refuses a document that could
+// not be read in time proportional to its size.
+type survey struct {
+	file *File
+	// anchors holds the extent of each anchored node that has been left.
+	anchors map[*yaml.Node]extent
+	aliased int
+}
+
+// An extent is the size of a node once its aliases are expanded.
+type extent struct{ values, depth int }
+
+func (s *survey) measure(n *yaml.Node, depth int) (e extent, ok bool) {
+	refuse := func(format string, args ...any) (extent, bool) {
+		s.file.problemf(n.Line, format, args...)
+		return extent{}, false
+	}
+	e = extent{values: 1 + len(n.Value)/bytesPerValue}
+	if n.Kind == yaml.AliasNode {
+		if e, ok = s.anchors[n.Alias]; !ok {
+			return refuse("the alias *%.80s stands inside its own anchor", n.Value)
+		}
+		if s.aliased += e.values; s.aliased > maxAliased {
+			return refuse("aliases expand to more than the limit of %d values", maxAliased)
+		}
+	}
+	if depth+e.depth > maxDepth {
+		return refuse("the YAML nests deeper than the limit of %d levels", maxDepth)
+	}
+	if n.Style&yaml.TaggedStyle != 0 && n.ShortTag() != "!!str" && n.ShortTag() != "!!merge" {
+		s.file.problemf(n.Line, "YAML tags such as %.80s are not read: remove it, or put a value that starts with ! in 'single quotes'", n.Tag)
+	}
+	for _, child := range n.Content {
+		inner, ok := s.measure(child, depth+1)
+		if !ok {
+			return extent{}, false
+		}
+		e = extent{e.values + inner.values, max(e.depth, inner.depth+1)}
+	}
+	if n.Anchor != "" {
+		s.anchors[n] = e
+	}
+	return e, true
+}

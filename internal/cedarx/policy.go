@@ -4,7 +4,13 @@
 // compatibility promise.
 package cedarx
 
-import "github.com/cedar-policy/cedar-go"
+import (
+	"sync"
+
+	"github.com/cedar-policy/cedar-go"
+	"github.com/cedar-policy/cedar-go/x/exp/ast"
+	"github.com/cedar-policy/cedar-go/x/exp/eval"
+)
 
 // A Policy is a Cedar policy taken apart into its scope, which callers index
 // and match, and its conditions, which this package evaluates. It is immutable.
@@ -14,7 +20,20 @@ type Policy struct {
 	// Conditional reports whether there is any when or unless clause.
 	Conditional bool
 	Reads       Reads
+	Annotations []Annotation
+	// Line is where the policy starts, with its annotations.
+	Line int
+
+	source statement
+	tree   *ast.Policy
+	// body is all the conditions as one expression.
+	body      ast.IsNode
+	condition *condition
+	possible  func() guess
 }
+
+// An Annotation is @Key("Value").
+type Annotation struct{ Key, Value string }
 
 // A Scope constrains the principal, the action or the resource.
 // Every part that is set must hold, so the zero Scope matches anything.
@@ -32,7 +51,7 @@ type Reads struct {
 	Args    []string
 	AllArgs bool
 
-	Refs, Now, App, Untrusted, Completed, FromUser bool
+	Refs, Now, App, Untrusted, Completed, FromUser, Requester bool
 }
 
 // Outcomes is a set of the ways in which conditions can end.
@@ -61,12 +80,69 @@ type Context interface {
 	Record() cedar.Record
 }
 
-// Eval returns the one outcome of the conditions, exactly as cedar-go would
-// have it, and with Error the cause. It does not look at the scope.
-func (p *Policy) Eval(env *Env) (Outcomes, error) { panic("contract") }
+func newPolicy(tree *ast.Policy, source statement) *Policy {
+	p := &Policy{
+		Forbid:      tree.Effect == ast.EffectForbid,
+		Principal:   scopeOf(tree.Principal),
+		Action:      scopeOf(tree.Action),
+		Resource:    scopeOf(tree.Resource),
+		Conditional: len(tree.Conditions) > 0,
+		Line:        source.line + tree.Position.Line - 1,
+		source:      source,
+		tree:        tree,
+	}
+	for _, a := range tree.Annotations {
+		p.Annotations = append(p.Annotations, Annotation{string(a.Key), string(a.Value)})
+	}
+	if p.Conditional {
+		p.body = conditionsOf(tree)
+		p.Reads = readsOf(p.body)
+		p.condition = newCondition(p.body)
+		p.possible = sync.OnceValue(func() guess { return guessOf(p.body) })
+	}
+	return p
+}
 
-// Possible returns every outcome that the conditions can have when
-// context.args, context.refs and context.from_user are unknown. With
-// anyResource, only the type of env.Resource is known. It may return an
-// outcome that cannot occur, and never misses one that can.
-func (p *Policy) Possible(env *Env, anyResource bool) Outcomes { panic("contract") }
+// conditionsOf joins the when and unless clauses as cedar-go does.
+func conditionsOf(tree *ast.Policy) ast.IsNode {
+	unscoped := ast.Permit()
+	unscoped.Conditions = tree.Conditions
+	return eval.PolicyToNode(unscoped).AsIsNode()
+}
+
+func scopeOf(node ast.IsScopeNode) Scope {
+	switch n := node.(type) {
+	case ast.ScopeTypeEq:
+		return Scope{Equal: n.Entity}
+	case ast.ScopeTypeIn:
+		return Scope{In: []cedar.EntityUID{n.Entity}}
+	case ast.ScopeTypeInSet:
+		return Scope{In: append([]cedar.EntityUID{}, n.Entities...)}
+	case ast.ScopeTypeIs:
+		return Scope{Is: n.Type}
+	case ast.ScopeTypeIsIn:
+		return Scope{Is: n.Type, In: []cedar.EntityUID{n.Entity}}
+	default:
+		return Scope{}
+	}
+}
+
+// operands returns the expressions directly inside n.
+func operands(n ast.IsNode) []ast.IsNode {
+	var inside []ast.IsNode
+	root := true
+	ast.Inspect(ast.NewNode(n), func(m ast.IsNode) bool {
+		if root {
+			root = false
+			return true
+		}
+		inside = append(inside, m)
+		return false
+	})
+	return inside
+}
+
+func isVariable(n ast.IsNode, name cedar.String) bool {
+	v, ok := n.(ast.NodeTypeVariable)
+	return ok && v.Name == name
+}

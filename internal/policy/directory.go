@@ -2,7 +2,6 @@
 package policy
 
 import (
-	"io/fs"
 	"time"
 
 	"github.com/cedar-policy/cedar-go"
@@ -22,6 +21,11 @@ type Directory struct {
 	Entities    cedar.EntityMap
 	Bounds      []*bound.Bound
 	Memberships []Membership
+
+	// byAction holds the policies that name an action or a group with in;
+	// byExactAction those that use ==; anyAction those that name none.
+	byAction, byExactAction map[cedar.EntityUID][]*Policy
+	anyAction               []*Policy
 }
 
 // A Policy is a Cedar policy with its annotations read.
@@ -84,17 +88,6 @@ type Problem struct {
 	Warning bool
 }
 
-// Read loads a directory and reports all that is wrong with it, as far as that
-// can be told without knowing the tools. If any problem is more than a warning,
-// the Directory holds only what could be read, and is fit only for Check.
-func Read(fsys fs.FS) (*Directory, []Problem) { panic("contract") }
-
-// ForAction returns the policies whose scope admits the action, in order, and
-// the action with the groups that it is in. It takes time in proportion to its result.
-func (d *Directory) ForAction(id string) (policies []*Policy, groups []cedar.EntityUID) {
-	panic("contract")
-}
-
 // A Tool is what the checks need to know of a declared tool.
 type Tool struct {
 	Name, Action string
@@ -105,9 +98,3 @@ type Tool struct {
 	// Open is set if the tool takes arguments that Args does not name.
 	Open bool
 }
-
-// Check reports what is wrong with the directory, given all the declared tools.
-func (d *Directory) Check(tools []Tool) []Problem { panic("contract") }
-
-// CheckBound reports what is wrong with a bound that was granted at run time.
-func (d *Directory) CheckBound(b *bound.Bound, tools []Tool) []Problem { panic("contract") }

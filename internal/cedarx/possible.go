@@ -1,0 +1,165 @@
+package cedarx
+
+import (
+	"github.com/cedar-policy/cedar-go"
+	"github.com/cedar-policy/cedar-go/x/exp/ast"
+	"github.com/cedar-policy/cedar-go/x/exp/eval"
+)
+
+// Possible returns every outcome that the conditions can have when
+// context.args, context.refs and context.from_user are unknown. With
+// anyResource, only the type of env.Resource is known. It may return an
+// outcome that cannot occur, and never misses one that can.
+// It does not call env.Context.Arg.
+func (p *Policy) Possible(env *Env, anyResource bool) Outcomes {
+	if !p.Conditional {
+		return True
+	}
+	return p.possible()(env, anyResource)
+}
+
+// A guess returns the outcomes of an expression that stands where a boolean is wanted.
+type guess func(env *Env, anyResource bool) Outcomes
+
+const anything = True | False | Error
+
+func guessOf(node ast.IsNode) guess {
+	switch n := node.(type) {
+	case ast.NodeTypeAnd:
+		return branch(guessOf(n.Left), guessOf(n.Right), always(False))
+	case ast.NodeTypeOr:
+		return branch(guessOf(n.Left), always(True), guessOf(n.Right))
+	case ast.NodeTypeNot:
+		return branch(guessOf(n.Arg), always(False), always(True))
+	case ast.NodeTypeIfThenElse:
+		return branch(guessOf(n.If), guessOf(n.Then), guessOf(n.Else))
+	case ast.NodeTypeNotEquals:
+		return branch(guessOf(ast.NodeTypeEquals(n)), always(False), always(True))
+	case ast.NodeTypeIsIn:
+		in := ast.NodeTypeIn{BinaryNode: ast.BinaryNode{Left: n.Left, Right: n.Entity}}
+		return branch(guessOf(n.NodeTypeIs), guessOf(in), always(False))
+	case ast.NodeTypeIs:
+		if isVariable(n.Left, "resource") {
+			return func(env *Env, _ bool) Outcomes { return outcomeOf(env.Resource.Type == n.EntityType) }
+		}
+	case ast.NodeTypeHas:
+		if isVariable(n.Arg, "context") && unknownKey(string(n.Value)) {
+			return always(True)
+		}
+		if isArgs(n.Arg) {
+			return always(True | False)
+		}
+	}
+	needs, exact, inexact := needsOf(node), newCondition(node), guessOperator(node)
+	return func(env *Env, anyResource bool) Outcomes {
+		if !needs.known(anyResource) {
+			return inexact(env, anyResource)
+		}
+		outcome, _ := exact.eval(env)
+		return outcome
+	}
+}
+
+func always(o Outcomes) guess { return func(*Env, bool) Outcomes { return o } }
+
+func branch(test, then, otherwise guess) guess {
+	return func(env *Env, anyResource bool) Outcomes {
+		tested := test(env, anyResource)
+		outcomes := tested & Error
+		if tested&True != 0 {
+			outcomes |= then(env, anyResource)
+		}
+		if tested&False != 0 {
+			outcomes |= otherwise(env, anyResource)
+		}
+		return outcomes
+	}
+}
+
+// guessOperator judges an operator by its known operands, when some are not.
+// Each operator that reaches it fails if any operand does.
+func guessOperator(node ast.IsNode) guess {
+	if _, ok := contextPath(node); ok {
+		return always(anything)
+	}
+	parts := operands(node)
+	values := make([]func(*Env, bool) (cedar.Value, error), len(parts))
+	for i, part := range parts {
+		values[i] = knownValue(part)
+	}
+	return func(env *Env, anyResource bool) Outcomes {
+		outcomes := anything
+		for i, value := range values {
+			v, err := value(env, anyResource)
+			if err != nil {
+				return Error
+			}
+			if v != nil && len(parts) == 2 {
+				outcomes &= givenOperand(node, v, i == 0, parts[1-i], env.Resource.Type)
+			}
+		}
+		return outcomes
+	}
+}
+
+// givenOperand returns the outcomes of a binary operator with one operand known.
+func givenOperand(node ast.IsNode, v cedar.Value, left bool, other ast.IsNode, resourceType cedar.EntityType) Outcomes {
+	set, isSet := v.(cedar.Set)
+	empty := isSet && set.Len() == 0
+	switch node.(type) {
+	case ast.NodeTypeEquals:
+		if uid, ok := v.(cedar.EntityUID); isVariable(other, "resource") {
+			if ok && uid.Type == resourceType {
+				return True | False
+			}
+			return False
+		}
+	case ast.NodeTypeContains:
+		if left && empty {
+			return False | Error
+		}
+	case ast.NodeTypeContainsAny, ast.NodeTypeIn:
+		if empty {
+			return False | Error
+		}
+	}
+	return anything
+}
+
+// knownValue evaluates an expression, or returns nil if it needs what is unknown.
+func knownValue(node ast.IsNode) func(*Env, bool) (cedar.Value, error) {
+	needs, literal := needsOf(node), literalOf(node)
+	return func(env *Env, anyResource bool) (cedar.Value, error) {
+		if literal != nil || !needs.known(anyResource) {
+			return literal, nil
+		}
+		inner := eval.Env{Entities: env.Entities, Principal: env.Principal, Action: env.Action, Resource: env.Resource}
+		if inner.Entities == nil {
+			inner.Entities = cedar.EntityMap{}
+		}
+		if needs.context {
+			inner.Context = env.Context.Record()
+		}
+		return eval.Eval(node, inner)
+	}
+}
+
+// needs is what an expression depends on.
+type needs struct{ context, call, resource bool }
+
+func (n needs) known(anyResource bool) bool { return !n.call && (!n.resource || !anyResource) }
+
+func needsOf(node ast.IsNode) needs {
+	var n needs
+	eachRead(node, func(path []string) {
+		n.context = true
+		n.call = n.call || len(path) == 0 || unknownKey(path[0])
+	})
+	ast.Inspect(ast.NewNode(node), func(m ast.IsNode) bool {
+		n.resource = n.resource || isVariable(m, "resource")
+		return !n.resource
+	})
+	return n
+}
+
+func unknownKey(key string) bool { return key == "args" || key == "refs" || key == "from_user" }

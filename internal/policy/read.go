@@ -1,0 +1,104 @@
+package policy
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/internal/cedarx"
+	"github.com/bridle/bridle/internal/safetext"
+	"github.com/bridle/bridle/internal/textfile"
+)
+
+// Read loads a directory and reports all that is wrong with it, as far as that
+// can be told without knowing the tools. If any problem is more than a warning,
+// the Directory holds only what could be read, and is fit only for Check.
+func Read(fsys fs.FS) (*Directory, []Problem) {
+	d := &Directory{}
+	files, problems := listFiles(fsys)
+	hash := sha256.New()
+	var entityLines map[cedar.EntityUID]int
+	for _, f := range files {
+		text, err := textfile.Read(fsys, f.name, f.kind.limit())
+		if err != nil {
+			problems = append(problems, unreadable(f.name, err))
+			continue
+		}
+		plain := bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+		fmt.Fprintf(hash, "%q %d\n%s", f.name, len(plain), plain)
+
+		var found []Problem
+		switch f.kind {
+		case policyFile:
+			found = d.readPolicies(f.name, string(text))
+		case grantsFile:
+			d.Bounds, d.Memberships, found = readGrants(f.name, text)
+		case entitiesFile:
+			d.Entities, entityLines, found = readEntities(f.name, text)
+		}
+		problems = append(problems, found...)
+	}
+	d.Hash = hex.EncodeToString(hash.Sum(nil))
+	if d.Entities == nil {
+		d.Entities = cedar.EntityMap{}
+	}
+	d.indexActions()
+	return d, tidy(slices.Concat(problems, checkCycles(d.Entities, entityLines, d.Memberships), d.checkIDs(), d.checkSharedBudgets()))
+}
+
+func (d *Directory) readPolicies(file, text string) []Problem {
+	parsed, mistakes := cedarx.Parse(text)
+	var problems []Problem
+	for _, m := range mistakes {
+		problems = append(problems, Problem{File: file, Line: m.Line, Message: m.Message})
+	}
+	onLine := map[int]int{}
+	for _, c := range parsed {
+		p := &Policy{Policy: c, ID: fmt.Sprintf("%s:%d", file, c.Line), File: file, Line: c.Line, Order: len(d.Policies)}
+		if onLine[c.Line]++; onLine[c.Line] > 1 {
+			p.ID += fmt.Sprintf("#%d", onLine[c.Line])
+		}
+		problems = append(problems, p.readAnnotations()...)
+		d.Policies = append(d.Policies, p)
+	}
+	return problems
+}
+
+func (d *Directory) checkIDs() []Problem {
+	var problems []Problem
+	first := make(map[string]*Policy, len(d.Policies))
+	for _, p := range d.Policies {
+		if other := first[p.ID]; other != nil {
+			problems = append(problems, p.problem("@id", "has the same id as the one at %s:%d: give each its own", other.File, other.Line))
+		} else {
+			first[p.ID] = p
+		}
+	}
+	return problems
+}
+
+// problem describes a mistake at the line where the policy has a word.
+func (p *Policy) problem(word, format string, args ...any) Problem {
+	return Problem{File: p.File, Line: p.LineOf(word), Message: fmt.Sprintf("policy %q ", p.ID) + fmt.Sprintf(format, args...)}
+}
+
+// tidy puts problems in reading order, once each, and makes them safe to print.
+func tidy(problems []Problem) []Problem {
+	seen := make(map[Problem]bool, len(problems))
+	var kept []Problem
+	for _, p := range problems {
+		p.File, p.Message = safetext.Line(p.File), safetext.Line(p.Message)
+		if !seen[p] {
+			seen[p] = true
+			kept = append(kept, p)
+		}
+	}
+	slices.SortStableFunc(kept, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
+	return kept
+}

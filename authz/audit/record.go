@@ -47,6 +47,9 @@ const (
 // A Record is one thing that happened. Its values are already masked.
 // Entities are named as Cedar writes them, as in User::"alice".
 type Record struct {
+	// Seq is the record's place in its log, from 1. [Read] sets it; a [File]
+	// numbers records itself.
+	Seq  uint64    `json:"seq,omitzero"`
 	Kind Kind      `json:"kind"`
 	Time time.Time `json:"time"`
 	// Key names the call, and Parent the call whose tool made this one.

@@ -1,0 +1,262 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/bridle/bridle/internal/safetext"
+	"github.com/bridle/bridle/internal/value"
+)
+
+const (
+	version = 1
+	// opening starts every record and every head of this version.
+	opening = `{"v":1`
+)
+
+func checkVersion(v int) error {
+	switch {
+	case v > version:
+		return fmt.Errorf("it is in format %d, and this Bridle reads up to %d: upgrade Bridle", v, version)
+	case v < 1:
+		return errors.New(`it has no version ("v"), so it is not from an audit log`)
+	}
+	return nil
+}
+
+// MarshalJSON returns the record as one line, with its format's version as "v".
+func (r *Record) MarshalJSON() ([]byte, error) {
+	e := encoder{buf: []byte(opening)}
+	e.number("seq", int64(r.Seq))
+	e.record(r)
+	return append(e.buf, '}'), e.err
+}
+
+// UnmarshalJSON reads a record, and refuses one of a newer format.
+func (r *Record) UnmarshalJSON(data []byte) error {
+	type fields Record
+	var stored struct {
+		Version int `json:"v"`
+		fields
+	}
+	err := json.Unmarshal(data, &stored, jsonv1.FormatDurationAsNano(true))
+	if err == nil || stored.Version > version {
+		err = checkVersion(stored.Version)
+	}
+	*r = Record(stored.fields)
+	return err
+}
+
+// An encoder writes what the struct tags describe, by hand: reflection would
+// cost more than the rest of a write together.
+type encoder struct {
+	buf []byte
+	err error
+}
+
+// record appends r's members, each after a comma.
+func (e *encoder) record(r *Record) {
+	if r.Kind == "" || r.Time.IsZero() {
+		e.err = errors.New("a record needs a Kind and a Time")
+	}
+	e.required("kind", string(r.Kind))
+	e.name("time")
+	e.buf = append(r.Time.UTC().AppendFormat(append(e.buf, '"'), time.RFC3339Nano), '"')
+	e.text("key", r.Key)
+	e.text("parent", r.Parent)
+	e.text("run", r.Run)
+	e.text("principal", r.Principal)
+	e.labels(r.Labels)
+	e.text("tool", r.Tool)
+	e.text("action", r.Action)
+	e.text("resource", r.Resource)
+	e.text("result", r.Result)
+	e.text("detail", r.Detail)
+	e.text("proposed", r.Proposed)
+	e.raw("arguments", r.Arguments)
+	e.objects("rejections", len(r.Rejections), func(i int) {
+		x := &r.Rejections[i]
+		e.required("name", x.Name)
+		e.required("rule", x.Rule)
+		e.text("reason", x.Reason)
+		e.text("policy", x.Policy)
+		e.raw("value", x.Value)
+	})
+	e.list("defaults", r.Defaults)
+	e.list("masked", r.Masked)
+	e.list("policies", r.Policies)
+	e.list("obligations", r.Obligations)
+	e.text("directory", r.Directory)
+	e.flag("ungoverned", r.Ungoverned)
+	e.list("ancestors", r.Ancestors)
+	e.object("given", func() {
+		e.list("parents", r.Given.Parents)
+		e.raw("attributes", r.Given.Attributes)
+		e.raw("app", r.Given.App)
+		e.list("sourced", r.Given.Sourced)
+		e.list("bounds", r.Given.Bounds)
+	})
+	e.object("facts", func() {
+		e.flag("tracked", r.Facts.Tracked)
+		e.flag("trusted", r.Facts.Trusted)
+		e.list("completed", r.Facts.Completed)
+		e.list("since", r.Facts.Since)
+		e.list("from_user", r.Facts.FromUser)
+	})
+	e.number("duration_ns", int64(r.Duration))
+	e.number("size", int64(r.Size))
+	e.text("request", r.Request)
+	e.objects("charges", len(r.Charges), func(i int) {
+		e.required("budget", r.Charges[i].Budget)
+		e.text("by", r.Charges[i].By)
+		e.required("amount", r.Charges[i].Amount)
+	})
+	e.raw("grant", r.Grant)
+	if c := r.Candidate; c != nil {
+		e.object("candidate", func() {
+			e.required("result", c.Result)
+			e.raw("arguments", c.Arguments)
+			e.list("policies", c.Policies)
+			e.text("directory", c.Directory)
+		})
+	}
+}
+
+func (e *encoder) comma() {
+	if n := len(e.buf); n == 0 || e.buf[n-1] != '{' && e.buf[n-1] != '[' {
+		e.buf = append(e.buf, ',')
+	}
+}
+
+func (e *encoder) name(name string) {
+	e.comma()
+	e.buf = append(append(append(e.buf, '"'), name...), '"', ':')
+}
+
+// quote appends s as a JSON string in which nothing is hidden from a person who
+// looks at the log in a terminal.
+func (e *encoder) quote(s string) {
+	b, from := append(e.buf, '"'), 0
+	for i := range len(s) {
+		switch c := s[i]; {
+		case c-' ' > '~'-' ':
+			e.buf = append(e.buf, safetext.Line(string(value.AppendString(nil, s)))...)
+			return
+		case c == '"' || c == '\\':
+			b, from = append(append(b, s[from:i]...), '\\'), i
+		}
+	}
+	e.buf = append(append(b, s[from:]...), '"')
+}
+
+func (e *encoder) required(name, s string) {
+	e.name(name)
+	e.quote(s)
+}
+
+func (e *encoder) text(name, s string) {
+	if s != "" {
+		e.required(name, s)
+	}
+}
+
+func (e *encoder) flag(name string, set bool) {
+	if set {
+		e.name(name)
+		e.buf = append(e.buf, "true"...)
+	}
+}
+
+func (e *encoder) number(name string, n int64) {
+	if n != 0 {
+		e.name(name)
+		e.buf = strconv.AppendInt(e.buf, n, 10)
+	}
+}
+
+func (e *encoder) list(name string, items []string) {
+	if len(items) == 0 {
+		return
+	}
+	e.name(name)
+	e.buf = append(e.buf, '[')
+	for _, item := range items {
+		e.comma()
+		e.quote(item)
+	}
+	e.buf = append(e.buf, ']')
+}
+
+func (e *encoder) labels(labels map[string]string) {
+	if len(labels) == 0 {
+		return
+	}
+	names := make([]string, 0, 8)
+	for name := range labels {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	e.object("labels", func() {
+		for _, name := range names {
+			e.comma()
+			e.quote(name)
+			e.buf = append(e.buf, ':')
+			e.quote(labels[name])
+		}
+	})
+}
+
+// raw appends JSON that came from the caller, checked and on one line.
+func (e *encoder) raw(name string, text []byte) {
+	if len(text) == 0 {
+		return
+	}
+	e.name(name)
+	from := len(e.buf)
+	out, err := jsontext.AppendFormat(e.buf, text)
+	if err != nil {
+		e.err = fmt.Errorf("the record's %s field is not JSON", name) // err would quote it
+		return
+	}
+	if slices.ContainsFunc(out[from:], func(c byte) bool { return c >= utf8.RuneSelf-1 }) {
+		out = append(out[:from], safetext.Line(string(out[from:]))...)
+	}
+	e.buf = out
+}
+
+// object appends an object, unless members leaves it empty.
+func (e *encoder) object(name string, members func()) {
+	before := len(e.buf)
+	e.name(name)
+	e.buf = append(e.buf, '{')
+	empty := len(e.buf)
+	members()
+	if len(e.buf) == empty {
+		e.buf = e.buf[:before]
+		return
+	}
+	e.buf = append(e.buf, '}')
+}
+
+func (e *encoder) objects(name string, n int, members func(i int)) {
+	if n == 0 {
+		return
+	}
+	e.name(name)
+	e.buf = append(e.buf, '[')
+	for i := range n {
+		e.comma()
+		e.buf = append(e.buf, '{')
+		members(i)
+		e.buf = append(e.buf, '}')
+	}
+	e.buf = append(e.buf, ']')
+}

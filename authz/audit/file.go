@@ -1,0 +1,303 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"sync"
+	"time"
+)
+
+// FileOptions configure a [File]. Nil is an unsigned log that is not synced.
+type FileOptions struct {
+	// Key signs each record and the head. A log keeps one key, or none, for life.
+	Key ed25519.PrivateKey
+	// Sync makes Write wait for the disk. Without it, a record outlives a crash
+	// of the process but perhaps not one of the machine.
+	Sync bool
+}
+
+// A File is a [Sink] that appends to a chained JSON Lines log. Beside the log,
+// with ".head" added to its name, it keeps the head file, which says where the
+// log ends. Any number of goroutines and processes may write to one log.
+//
+// A File never builds on a log whose end is not where the head says: that would
+// make a cut log look whole. It fails with a [*BrokenError] instead.
+type File struct {
+	path string
+	key  ed25519.PrivateKey
+	sync bool
+
+	encoders sync.Pool
+
+	mu       sync.Mutex
+	log      *os.File
+	headFile *os.File
+	head     head
+	headText []byte    // the head file as this File last saw it
+	seen     time.Time // when the files were last found under their names
+	line     []byte
+	buf      [maxHead]byte
+}
+
+const (
+	// recheck is how long a File may write on to files that were removed.
+	// Looking them up for every record would add half to its cost.
+	recheck = 10 * time.Millisecond
+	// maxKept is the largest buffer that is worth keeping for the next record.
+	maxKept = 64 << 10
+)
+
+// OpenFile opens the log at path, or starts one that only its owner can read.
+// If a writer crashed in the middle of a record, the part is removed.
+func OpenFile(path string, opts *FileOptions) (*File, error) {
+	if opts == nil {
+		opts = &FileOptions{}
+	}
+	f := &File{path: path, key: opts.Key, sync: opts.Sync}
+	f.encoders.New = func() any { return new(encoder) }
+	if f.key != nil {
+		if len(f.key) != ed25519.PrivateKeySize {
+			return nil, f.explain(errors.New("the key is not an Ed25519 private key: get one from ReadKey"))
+		}
+		f.head.key = f.key.Public().(ed25519.PublicKey)
+	}
+	if err := f.open(); err != nil {
+		_ = f.Close()
+		return nil, f.explain(err)
+	}
+	return f, nil
+}
+
+func (f *File) open() (err error) {
+	if f.log, err = os.OpenFile(f.path, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	if err := lock(context.Background(), f.log, true, time.Now()); err != nil {
+		return err
+	}
+	defer f.unlock(&err)
+	info, err := f.log.Stat()
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file: to send records to a stream, use Slog")
+	}
+	flags := os.O_RDWR
+	if info.Size() == 0 {
+		flags |= os.O_CREATE
+	}
+	if f.headFile, err = os.OpenFile(f.path+headSuffix, flags, info.Mode().Perm()); errors.Is(err, fs.ErrNotExist) {
+		return missingHead(f.path)
+	} else if err != nil {
+		return err
+	}
+	text, err := readHead(f.headFile, &f.buf)
+	if err != nil {
+		return err
+	}
+	if len(text) > 0 || info.Size() > 0 {
+		return f.catchUp(text, info.Size())
+	}
+	if err := f.writeHead(); err != nil || !f.sync {
+		return err
+	}
+	return syncFolder(f.path)
+}
+
+// Write appends r to the log. Only the wait for another process heeds ctx.
+func (f *File) Write(ctx context.Context, r *Record) error {
+	e := f.encoders.Get().(*encoder)
+	e.buf, e.err = e.buf[:0], nil
+	e.record(r)
+	err := e.err
+	if err == nil {
+		err = f.append(ctx, e.buf)
+	}
+	if cap(e.buf) <= maxKept {
+		f.encoders.Put(e)
+	}
+	return f.explain(err)
+}
+
+func (f *File) append(ctx context.Context, members []byte) (err error) {
+	now := time.Now()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.log == nil {
+		return fs.ErrClosed
+	}
+	if err := lock(ctx, f.log, true, now); err != nil {
+		return err
+	}
+	defer f.unlock(&err)
+	if err := f.refresh(now); err != nil {
+		return err
+	}
+
+	b := append(f.head.start(f.line[:0]), members...)
+	hash := sha256.Sum256(b)
+	var sig []byte
+	if f.key != nil {
+		sig = ed25519.Sign(f.key, signedPart(&hash))
+	}
+	if b = appendSeal(b, &hash, sig); cap(b) <= maxKept {
+		f.line = b
+	}
+	line := b[sha256.Size:]
+	if len(line) > maxLine {
+		return fmt.Errorf("a record of %d bytes is over the limit of %d", len(line), maxLine)
+	}
+	// The log goes first. A crash then leaves it ahead of the head, which can
+	// be mended; a head that is ahead of its log is the sign of a cut.
+	if err := f.writeAt(f.log, line, f.head.size); err != nil {
+		return err
+	}
+	f.head.link = link{seq: f.head.seq + 1, size: f.head.size + int64(len(line)), hash: hash}
+	return f.writeHead()
+}
+
+// refresh takes in what has happened to the files since this File last wrote.
+func (f *File) refresh(now time.Time) error {
+	if now.Sub(f.seen).Abs() > recheck {
+		if err := errors.Join(stillNamed(f.log), stillNamed(f.headFile)); err != nil {
+			return err
+		}
+		f.seen = now
+	}
+	size, err := f.log.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	// Reading no further than the known length saves a call; a head that has
+	// grown differs before that.
+	text := f.buf[:len(f.headText)]
+	if n, _ := f.headFile.ReadAt(text, 0); size == f.head.size && bytes.Equal(text[:n], f.headText) {
+		return nil
+	}
+	if text, err = readHead(f.headFile, &f.buf); err != nil {
+		return err
+	}
+	return f.catchUp(text, size)
+}
+
+func stillNamed(f *os.File) error {
+	open, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	named, err := os.Stat(f.Name())
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(open, named) {
+		return &BrokenError{Reason: f.Name() + " was removed or replaced while it was in use"}
+	}
+	return err
+}
+
+// catchUp moves to the end of a log that others have written, or crashed in.
+func (f *File) catchUp(headText []byte, size int64) error {
+	found, err := parseHead(headText)
+	if err != nil {
+		return err
+	}
+	switch {
+	case found.key == nil && f.key != nil:
+		return errors.New("it is not signed, and a key would vouch for records that it never saw: start a new log for the key")
+	case !found.key.Equal(f.head.key):
+		return errors.New("it is signed, and not with the key given: give its key, or start a new log")
+	}
+	// The log must hold both what the head says and what this File has seen.
+	for _, l := range []link{found.link, f.head.link} {
+		if err := f.holds(l, size); err != nil {
+			return err
+		}
+	}
+	w := walker{link: found.link, key: found.key}
+	if size > found.size {
+		unfinished, err := w.walk(io.NewSectionReader(f.log, found.size, size-found.size), func() error { return nil })
+		if err != nil {
+			return err
+		}
+		if unfinished > 0 {
+			if err := f.log.Truncate(w.size); err != nil {
+				return err
+			}
+		}
+	}
+	f.head.link, f.headText = w.link, append(f.headText[:0], headText...)
+	if w.link == found.link {
+		return nil
+	}
+	if f.sync {
+		if err := f.log.Sync(); err != nil {
+			return err
+		}
+	}
+	return f.writeHead()
+}
+
+// holds checks that a line of the log ends where l says, with l's hash.
+func (f *File) holds(l link, size int64) error {
+	if l == (link{}) {
+		return nil
+	}
+	seal := make([]byte, sealSize(f.key != nil))
+	if at := l.size - int64(len(seal)); at >= 0 && l.size <= size {
+		if _, err := f.log.ReadAt(seal, at); err != nil {
+			return err
+		}
+		want := appendSeal(nil, &l.hash, nil)
+		if bytes.HasPrefix(seal, want[:len(want)-len(closing)]) && bytes.HasSuffix(seal, []byte(closing)) {
+			return nil
+		}
+	}
+	return &BrokenError{Record: l.seq, Reason: "is not where it was written: the log was cut or changed"}
+}
+
+func (f *File) writeHead() error {
+	f.headText = f.head.format(f.headText, f.key)
+	return f.writeAt(f.headFile, f.headText, 0)
+}
+
+func (f *File) writeAt(to *os.File, b []byte, at int64) error {
+	if _, err := to.WriteAt(b, at); err != nil || !f.sync {
+		return err
+	}
+	return to.Sync()
+}
+
+func (f *File) unlock(err *error) {
+	if failed := unlock(f.log); *err == nil {
+		*err = failed
+	}
+}
+
+func (f *File) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if _, broken := errors.AsType[*BrokenError](err); broken {
+		return fmt.Errorf("audit log %s: %w; keep the log and its head as evidence, and open a new one", f.path, err)
+	}
+	return fmt.Errorf("audit log %s: %w", f.path, err)
+}
+
+// Close closes the log. Every record that Write accepted is already in it.
+func (f *File) Close() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var errs []error
+	for _, file := range []*os.File{f.log, f.headFile} {
+		if file != nil {
+			errs = append(errs, file.Close())
+		}
+	}
+	f.log, f.headFile = nil, nil
+	return errors.Join(errs...)
+}

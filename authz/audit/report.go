@@ -1,0 +1,194 @@
+package audit
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// ReportOptions limit a [Report] to the records at or after From and before To.
+// Nil, or a zero time, sets no limit.
+type ReportOptions struct{ From, To time.Time }
+
+// A Report sums up the records of a period.
+type Report struct {
+	// First and Last are the times of the earliest and the latest record.
+	First time.Time `json:"first,omitzero"`
+	Last  time.Time `json:"last,omitzero"`
+	// Records counts the records of each kind.
+	Records map[Kind]int `json:"records"`
+	Total   Tally        `json:"total"`
+
+	ByResult    Table `json:"by_result"`
+	ByPrincipal Table `json:"by_principal"`
+	ByTool      Table `json:"by_tool"`
+	// ByPolicy counts a call under each policy and bound that decided it.
+	ByPolicy Table `json:"by_policy"`
+}
+
+// A Tally counts calls.
+type Tally struct {
+	Calls   int `json:"calls"`
+	Allowed int `json:"allowed"`
+	// Narrowed counts the allowed calls in which an argument was replaced.
+	Narrowed int `json:"narrowed"`
+	Refused  int `json:"refused"`
+	// Failed counts the allowed calls whose tool gave an error.
+	Failed int `json:"failed"`
+}
+
+func (t *Tally) add(u Tally) {
+	t.Calls += u.Calls
+	t.Allowed += u.Allowed
+	t.Narrowed += u.Narrowed
+	t.Refused += u.Refused
+	t.Failed += u.Failed
+}
+
+// A Table tallies calls by name.
+type Table struct {
+	// Rows are the 100 busiest names, busiest first, and Others is the rest.
+	Rows   []Row `json:"rows"`
+	Others Tally `json:"others,omitzero"`
+	// Approximate is set if there were over 20,000 names. To bound memory the
+	// quietest were then moved to Others, so a row may count too few.
+	Approximate bool `json:"approximate,omitzero"`
+}
+
+// A Row is one name's share of a [Table].
+type Row struct {
+	Name string `json:"name"`
+	Tally
+}
+
+const (
+	maxRows  = 100
+	maxNames = 20_000
+	maxName  = 512
+)
+
+// Summarize makes a report of records, such as [Read] gives, in bounded memory.
+func Summarize(records iter.Seq2[*Record, error], opts *ReportOptions) (*Report, error) {
+	if opts == nil {
+		opts = &ReportOptions{}
+	}
+	report := &Report{Records: map[Kind]int{}}
+	var results, principals, tools, policies counter
+	for r, err := range records {
+		if err != nil {
+			return nil, err
+		}
+		if r.Time.Before(opts.From) || !opts.To.IsZero() && !r.Time.Before(opts.To) {
+			continue
+		}
+		report.note(r)
+		t := tally(r)
+		if t == (Tally{}) {
+			continue
+		}
+		report.Total.add(t)
+		principals.add(r.Principal, t)
+		tools.add(r.Tool, t)
+		if r.Kind == Outcome {
+			results.add(Allowed, t)
+			continue
+		}
+		results.add(r.Result, t)
+		for _, id := range deciders(r) {
+			policies.add(id, t)
+		}
+	}
+	report.ByResult, report.ByPrincipal = results.table(), principals.table()
+	report.ByTool, report.ByPolicy = tools.table(), policies.table()
+	return report, nil
+}
+
+func (p *Report) note(r *Record) {
+	kind := r.Kind
+	if !slices.Contains([]Kind{Decision, Outcome, Cancelled, Vote, Spend, Grant, Disagreement}, kind) {
+		kind = "other"
+	}
+	p.Records[kind]++
+	if p.First.IsZero() || r.Time.Before(p.First) {
+		p.First = r.Time
+	}
+	if r.Time.After(p.Last) {
+		p.Last = r.Time
+	}
+}
+
+func tally(r *Record) Tally {
+	switch {
+	case r.Kind == Outcome && r.Result != Succeeded:
+		return Tally{Failed: 1}
+	case r.Kind != Decision:
+		return Tally{}
+	case r.Result != Allowed:
+		return Tally{Calls: 1, Refused: 1}
+	}
+	return Tally{Calls: 1, Allowed: 1, Narrowed: min(len(r.Rejections), 1)}
+}
+
+func deciders(r *Record) []string {
+	ids := slices.Clone(r.Policies)
+	for _, rejection := range r.Rejections {
+		if rejection.Policy != "" {
+			ids = append(ids, rejection.Policy)
+		}
+	}
+	if len(ids) == 0 {
+		return []string{""}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// A counter is a Table in the making.
+type counter struct {
+	rows   map[string]*Row
+	others Tally
+	folded bool
+}
+
+func (c *counter) add(name string, t Tally) {
+	if len(name) > maxName {
+		name = strings.ToValidUTF8(name[:maxName], "") + "…"
+	}
+	row := c.rows[name]
+	if row == nil {
+		if len(c.rows) == maxNames {
+			c.keep(maxNames / 2)
+			c.folded = true
+		}
+		if c.rows == nil {
+			c.rows = map[string]*Row{}
+		}
+		row = &Row{Name: name}
+		c.rows[name] = row
+	}
+	row.add(t)
+}
+
+// keep returns the n busiest rows, and moves the rest to others.
+func (c *counter) keep(n int) []*Row {
+	rows := slices.SortedFunc(maps.Values(c.rows), func(a, b *Row) int {
+		return cmp.Or(cmp.Compare(b.Calls, a.Calls), strings.Compare(a.Name, b.Name))
+	})
+	n = min(n, len(rows))
+	for _, row := range rows[n:] {
+		c.others.add(row.Tally)
+		delete(c.rows, row.Name)
+	}
+	return rows[:n]
+}
+
+func (c *counter) table() Table {
+	rows := []Row{}
+	for _, row := range c.keep(maxRows) {
+		rows = append(rows, *row)
+	}
+	return Table{Rows: rows, Others: c.others, Approximate: c.folded}
+}

@@ -1,6 +1,271 @@
 package policy
 
-import "github.com/bridle/bridle/internal/bound"
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/internal/bound"
+	"github.com/bridle/bridle/internal/schema"
+	"github.com/bridle/bridle/internal/suggest"
+)
 
 // CheckBound reports what is wrong with a bound that was granted at run time.
-func (d *Directory) CheckBound(b *bound.Bound, tools []Tool) []Problem { panic("contract") }
+func (d *Directory) CheckBound(b *bound.Bound, tools []Tool) []Problem {
+	c := d.newBoundChecker(tools)
+	c.granted(b)
+	return tidy(c.problems)
+}
+
+// checkBounds reports what is wrong with the directory's bounds, ceilings and memberships.
+func (d *Directory) checkBounds(tools []Tool) []Problem {
+	c := d.newBoundChecker(tools)
+	for _, b := range d.Bounds {
+		c.granted(b)
+	}
+	c.ceilings()
+	c.clashes()
+	c.strayActions()
+	c.strayEntities()
+	return tidy(c.problems)
+}
+
+type boundChecker struct {
+	dir   *Directory
+	tools []Tool
+	// declared holds the tools whose arguments each action has.
+	declared map[string][]*Tool
+	// covered holds the declared actions that each action or action group stands for.
+	covered map[string][]string
+	// actions are the keys of declared, in order.
+	actions []string
+	// The rest are worked out only when a bound looks wrong.
+	named, incomplete func() map[string]bool
+	candidates        func() []string
+	nearest           map[string]string
+
+	problems []Problem
+}
+
+func (d *Directory) newBoundChecker(tools []Tool) *boundChecker {
+	c := &boundChecker{dir: d, tools: tools, declared: map[string][]*Tool{}, covered: map[string][]string{}, nearest: map[string]string{}}
+	c.named, c.incomplete = sync.OnceValue(d.actionsInScopes), sync.OnceValue(c.groupsWithUndeclared)
+	c.candidates = sync.OnceValue(func() []string { return slices.Sorted(maps.Keys(c.covered)) })
+	for i := range tools {
+		t := &tools[i]
+		actions := map[string]bool{t.Action: true}
+		policies, _ := d.ForAction(t.Action)
+		for _, p := range policies {
+			if p.Approval != nil && p.Approval.Action != Self {
+				actions[p.Approval.Action] = true
+			}
+		}
+		for action := range actions {
+			c.declared[action] = append(c.declared[action], t)
+		}
+	}
+	c.actions = slices.Sorted(maps.Keys(c.declared))
+	for _, action := range c.actions {
+		_, groups := d.ForAction(action)
+		for _, group := range groups {
+			c.covered[string(group.ID)] = append(c.covered[string(group.ID)], action)
+		}
+	}
+	return c
+}
+
+// actionsInScopes returns the actions and groups that policies name.
+func (d *Directory) actionsInScopes() map[string]bool {
+	named := map[string]bool{}
+	for _, p := range d.Policies {
+		for _, uid := range scopeUIDs(p.Action) {
+			named[string(uid.ID)] = true
+		}
+	}
+	return named
+}
+
+// groupsWithUndeclared returns the action groups that hold an action which no
+// tool declares, and whose arguments are therefore not all known.
+func (c *boundChecker) groupsWithUndeclared() map[string]bool {
+	found := map[string]bool{}
+	var climb []cedar.EntityUID
+	for uid := range c.dir.Entities {
+		if isActionUID(uid) && c.covered[string(uid.ID)] == nil {
+			climb = append(climb, uid)
+		}
+	}
+	for i := 0; i < len(climb); i++ {
+		for group := range c.dir.Entities[climb[i]].Parents.All() {
+			if !found[string(group.ID)] {
+				found[string(group.ID)], climb = true, append(climb, group)
+			}
+		}
+	}
+	return found
+}
+
+// A boundSite is a bound or a ceiling, as problems speak of it.
+type boundSite struct {
+	*bound.Bound
+	title string
+	file  string
+	line  int
+}
+
+func grantSite(b *bound.Bound) boundSite {
+	return boundSite{b, fmt.Sprintf("bound %.80q", b.ID), b.File, b.Line}
+}
+
+func (c *boundChecker) report(at boundSite, warning bool, format string, args ...any) {
+	message := at.title + " " + fmt.Sprintf(format, args...)
+	c.problems = append(c.problems, Problem{File: at.file, Line: at.line, Message: message, Warning: warning})
+}
+
+// toolsOf returns the tools of declared actions, each once.
+func (c *boundChecker) toolsOf(actions []string) []*Tool {
+	var tools []*Tool
+	seen := map[*Tool]bool{}
+	for _, action := range actions {
+		for _, t := range c.declared[action] {
+			if !seen[t] {
+				seen[t], tools = true, append(tools, t)
+			}
+		}
+	}
+	return tools
+}
+
+// expand replaces groups by their declared actions, and drops undeclared ones.
+func (c *boundChecker) expand(names []string) (actions []string) {
+	for _, name := range names {
+		actions = append(actions, c.covered[name]...)
+	}
+	return actions
+}
+
+func (c *boundChecker) granted(b *bound.Bound) {
+	at := grantSite(b)
+	allFound := c.arguments(at, b.Actions, c.toolsOf(c.expand(b.Actions)))
+	for _, action := range b.Actions {
+		takesOne := func(t *Tool) bool {
+			return slices.ContainsFunc(b.Arguments, func(name string) bool {
+				_, ok := argumentOf(t, name)
+				return ok
+			})
+		}
+		if tools := c.toolsOf(c.covered[action]); tools == nil {
+			c.undeclared(at, action)
+		} else if allFound && !slices.ContainsFunc(tools, takesOne) {
+			c.report(at, true, "limits nothing on %.80s, which has none of its arguments%s", action, argumentHint(b.Arguments[0], tools))
+		}
+	}
+}
+
+// undeclared looks for the slip in an action that no tool declares.
+func (c *boundChecker) undeclared(at boundSite, action string) {
+	if i := slices.IndexFunc(c.tools, func(t Tool) bool { return t.Name == action }); i >= 0 {
+		// If a policy names it too, it may be another application's action.
+		c.report(at, c.named()[action], "is for the action %.80s, but that is a tool's name: its action is %.80s", action, c.tools[i].Action)
+		return
+	}
+	near, done := c.nearest[action]
+	if !done {
+		near = suggest.Nearest(action, c.candidates())
+		c.nearest[action] = near
+	}
+	if near != "" {
+		c.report(at, true, "is for the action %.80s, which no tool declares (did you mean %.80s?)", action, near)
+	}
+}
+
+func (c *boundChecker) ceilings() {
+	actions := map[*Policy][]string{}
+	for _, action := range c.actions {
+		policies, _ := c.dir.ForAction(action)
+		for _, p := range policies {
+			if len(p.Ceilings) > 0 {
+				actions[p] = append(actions[p], action)
+			}
+		}
+	}
+	for _, p := range c.dir.Policies {
+		if actions[p] == nil {
+			continue
+		}
+		var named []string
+		for _, uid := range scopeUIDs(p.Action) {
+			named = append(named, string(uid.ID))
+		}
+		tools := c.toolsOf(actions[p])
+		for _, b := range p.Ceilings {
+			c.arguments(boundSite{b, fmt.Sprintf("the ceiling of policy %.80q", p.ID), p.File, p.Line}, named, tools)
+		}
+	}
+}
+
+// arguments checks a bound against the tools of the actions that it names, and
+// reports whether each of its arguments was found in some tool.
+func (c *boundChecker) arguments(at boundSite, actions []string, tools []*Tool) (allFound bool) {
+	if len(tools) == 0 {
+		return false
+	}
+	allFound = true
+	for _, name := range at.Arguments {
+		var uses []argumentUse
+		for _, t := range tools {
+			if s, ok := argumentOf(t, name); ok {
+				uses = append(uses, argumentUse{name + " of " + t.Name, s})
+			}
+		}
+		if uses != nil {
+			c.rules(at, uses)
+			continue
+		}
+		allFound = false
+		unsure := slices.ContainsFunc(actions, func(a string) bool { return c.covered[a] == nil || c.incomplete()[a] })
+		owner := "no tool of its actions has such an argument"
+		if len(tools) == 1 {
+			owner = tools[0].Name + " has no such argument"
+		}
+		c.report(at, unsure, "limits %.80s, but %s%s", name, owner, argumentHint(name, tools))
+	}
+	return allFound
+}
+
+// argumentOf returns the schema of a tool's argument, which is nil if the tool
+// is open and names no arguments.
+func argumentOf(t *Tool, name string) (_ *schema.Schema, ok bool) {
+	if t.Args == nil || len(t.Args.Properties) == 0 {
+		return nil, t.Open
+	}
+	if i := t.Args.Index(name); i >= 0 {
+		return t.Args.Properties[i].Schema, true
+	}
+	return nil, false
+}
+
+func argumentHint(name string, tools []*Tool) string {
+	var names []string
+	for _, t := range tools {
+		if t.Args != nil {
+			for _, p := range t.Args.Properties {
+				names = append(names, p.Name)
+			}
+		}
+	}
+	if hint := suggest.Hint(name, names); hint != "" {
+		return hint
+	}
+	if outer, _, nested := strings.Cut(name, "."); nested && slices.Contains(names, outer) {
+		return " (a bound is on a whole argument: limit a part of " + outer + " with a forbid)"
+	}
+	if len(tools) == 1 && len(names) > 0 {
+		return fmt.Sprintf(" (it has %.200s)", strings.Join(names, ", "))
+	}
+	return ""
+}

@@ -15,7 +15,6 @@ import (
 	"github.com/cedar-policy/cedar-go/types"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/bridle/bridle/internal/safetext"
 	"github.com/bridle/bridle/internal/suggest"
 	"github.com/bridle/bridle/internal/value"
 )
@@ -54,7 +53,7 @@ type entityReader struct {
 }
 
 func (r *entityReader) problemf(line int, format string, args ...any) {
-	r.problems = append(r.problems, Problem{File: r.file, Line: line, Message: safetext.Line(fmt.Sprintf(format, args...))})
+	r.problems = append(r.problems, Problem{File: r.file, Line: line, Message: fmt.Sprintf(format, args...)})
 }
 
 // lineAt counts on from the last offset that it was given.

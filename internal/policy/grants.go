@@ -134,9 +134,13 @@ func readMembership(file string, item yamlfile.Node) Membership {
 // policies are indexed by action groups when they load.
 func readGrantee(node yamlfile.Node) cedar.EntityUID {
 	uid := node.UID()
-	if uid.Type == "Action" || strings.HasSuffix(string(uid.Type), "::Action") {
+	if isActionUID(uid) {
 		node.Problemf("%.80s is an action, which can hold no bound and have no membership: put action groups in entities.json or the schema", uid)
 		return cedar.EntityUID{}
 	}
 	return uid
+}
+
+func isActionUID(uid cedar.EntityUID) bool {
+	return uid.Type == "Action" || strings.HasSuffix(string(uid.Type), "::Action")
 }

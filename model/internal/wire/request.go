@@ -1,0 +1,148 @@
+package wire
+
+import (
+	"fmt"
+	"hash/crc32"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/bridle/bridle/model"
+)
+
+// Prepare returns a copy of req that any provider accepts, whatever tier or
+// mishap its history comes from. In it the user speaks first, no message is
+// empty, every call has a safe name, its own id, an object for arguments and a
+// result that follows it, and every schema is plain.
+func Prepare(req *model.Request) (*model.Request, error) {
+	out := &model.Request{Instructions: req.Instructions, Settings: req.Settings}
+	for _, t := range req.Tools {
+		parameters, err := plainSchema(t.Parameters)
+		if err != nil {
+			return nil, Rejected(fmt.Sprintf("the schema of tool %q: %v", t.Name, err))
+		}
+		out.Tools = append(out.Tools, model.Tool{Name: safeName(t.Name), Description: t.Description, Parameters: parameters})
+	}
+	ids := callIDs{used: map[string]bool{}}
+	for i := 0; i < len(req.Messages); i++ {
+		m := req.Messages[i]
+		switch m.Role {
+		case model.RoleUser:
+			out.Messages = append(out.Messages, model.Message{Role: m.Role, Parts: content(m.Parts, "(empty)")})
+		case model.RoleAssistant:
+			first := i + 1
+			for i+1 < len(req.Messages) && req.Messages[i+1].Role == model.RoleTool {
+				i++
+			}
+			out.Messages = appendTurn(out.Messages, m, req.Messages[first:i+1], &ids)
+		case model.RoleTool: // its call is gone, and no provider takes it alone
+		default:
+			return nil, Rejected(fmt.Sprintf("message %d has the role %q: use user, assistant or tool", i, m.Role))
+		}
+	}
+	if len(out.Messages) == 0 || out.Messages[0].Role != model.RoleUser {
+		out.Messages = slices.Insert(out.Messages, 0, model.Message{Role: model.RoleUser, Parts: content(nil, "(empty)")})
+	}
+	return out, nil
+}
+
+// appendTurn appends an assistant message and one result for each of its calls.
+func appendTurn(to []model.Message, turn model.Message, results []model.Message, ids *callIDs) []model.Message {
+	byID := make(map[string][]model.Message, len(results))
+	for _, r := range results {
+		byID[r.CallID] = append(byID[r.CallID], r)
+	}
+	filler := ""
+	if len(turn.Calls) == 0 {
+		filler = "(no reply)"
+	}
+	turn.Parts = content(slices.DeleteFunc(slices.Clone(turn.Parts), func(p model.Part) bool { return p.Image != nil }), filler)
+	turn.Calls = slices.Clone(turn.Calls)
+	to = append(to, turn)
+	for i, call := range turn.Calls {
+		parts := content(nil, "(no result was recorded)")
+		if queue := byID[call.ID]; len(queue) > 0 {
+			parts, byID[call.ID] = content(queue[0].Parts, "(no output)"), queue[1:]
+		} else if len(results) == len(turn.Calls) && results[i].CallID == "" {
+			parts = content(results[i].Parts, "(no output)")
+		}
+		call = model.Call{ID: ids.unique(call.ID), Name: safeName(call.Name), Args: call.Args}
+		if args := jsontext.Value(call.Args); args.Kind() != '{' || !args.IsValid() {
+			call.Args = "{}"
+		}
+		turn.Calls[i] = call
+		to = append(to, model.Message{Role: model.RoleTool, CallID: call.ID, Tool: call.Name, Parts: parts})
+	}
+	return to
+}
+
+// content returns the parts that are not blank, else the filler if there is one.
+func content(parts []model.Part, filler string) []model.Part {
+	var kept []model.Part
+	for _, p := range parts {
+		if p.Image != nil && len(p.Image.Data) > 0 || p.Image == nil && strings.TrimSpace(p.Text) != "" {
+			kept = append(kept, p)
+		}
+	}
+	if kept == nil && filler != "" {
+		return []model.Part{{Text: filler}}
+	}
+	return kept
+}
+
+type callIDs struct {
+	used   map[string]bool
+	minted int
+}
+
+// unique keeps an id where it can, since some models need their own back. What
+// it mints depends only on what went before, so prompt caches stay warm.
+func (c *callIDs) unique(id string) string {
+	for id == "" || c.used[id] || strings.ContainsFunc(id, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		c.minted++
+		id = fmt.Sprintf("id%07d", c.minted)
+	}
+	c.used[id] = true
+	return id
+}
+
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+func safeName(name string) string {
+	if name != "" && len(name) <= 64 && !unsafeInName.MatchString(name) {
+		return name
+	}
+	safe := unsafeInName.ReplaceAllString(name, "_")
+	return fmt.Sprintf("%.55s_%08x", safe, crc32.ChecksumIEEE([]byte(name)))
+}
+
+// Reply builds the message that a provider sent in answer to req, the request
+// as it was before [Prepare]. Calls get their tools' own names back.
+func Reply(req *model.Request, text string, calls []model.Call, truncated bool) model.Message {
+	msg := model.Message{Role: model.RoleAssistant, Calls: calls}
+	if text != "" {
+		msg.Parts = []model.Part{{Text: text}}
+	}
+	if len(calls) == 0 {
+		return msg
+	}
+	names := make(map[string]string, len(req.Tools))
+	for _, t := range req.Tools {
+		names[safeName(t.Name)] = t.Name
+	}
+	for i := range calls {
+		call := &calls[i]
+		if name, ok := names[call.Name]; ok {
+			call.Name = name
+		}
+		switch args := strings.TrimSpace(call.Args); {
+		case args == "" && truncated:
+			call.Args = "{" // cut off before its arguments, not a call without any
+		case args == "" || args == "null":
+			call.Args = "{}"
+		}
+	}
+	return msg
+}

@@ -1,0 +1,103 @@
+package wire
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// MaxReply is the most bytes that are read of one reply, framing included.
+const MaxReply = 128 << 20
+
+const maxErrorBody = 64 << 10
+
+// ParseURL checks a provider's address. Its errors do not quote the address,
+// which might hold a secret.
+func ParseURL(address string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSpace(address))
+	switch {
+	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
+		return nil, errors.New("the URL is not of the form http://host:port/path or https://host/path")
+	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
+		return nil, errors.New("the URL holds a user, a password, a query or a fragment, which errors would show: take it out")
+	}
+	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), ""
+	return u, nil
+}
+
+// Client returns a copy of base, which may be nil, for which every status but
+// success is a [*model.Error] and a reply has a limit. It follows no redirect,
+// so neither key nor conversation goes anywhere but the address given.
+func Client(base *http.Client) *http.Client {
+	var c http.Client
+	if base != nil {
+		c = *base
+	}
+	c.Transport = transport{c.Transport}
+	return &c
+}
+
+type transport struct{ next http.RoundTripper }
+
+func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	next := t.next
+	if next == nil {
+		next = http.DefaultTransport
+	}
+	resp, err := next.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode < http.StatusMultipleChoices {
+		resp.Body = &limitedBody{ReadCloser: resp.Body}
+		return resp, nil
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode < http.StatusBadRequest {
+		return nil, Failure(resp.StatusCode, "the server redirects, which is not followed: give the final URL")
+	}
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // the status alone will do
+	var envelope struct{ Error json.RawMessage }
+	if json.Unmarshal(body, &envelope) == nil && envelope.Error != nil {
+		body = envelope.Error
+	}
+	failure := Failure(resp.StatusCode, string(body))
+	failure.RetryAfter = retryAfter(resp.Header.Get("Retry-After"))
+	return nil, failure
+}
+
+func retryAfter(header string) time.Duration {
+	const year = 365 * 24 * 60 * 60
+	if seconds, err := strconv.ParseFloat(header, 64); err == nil && seconds > 0 {
+		return time.Duration(min(seconds, year) * float64(time.Second))
+	}
+	if at, err := http.ParseTime(header); err == nil {
+		return max(0, time.Until(at))
+	}
+	return 0
+}
+
+type limitedBody struct {
+	io.ReadCloser
+	read int
+}
+
+func (b *limitedBody) Read(p []byte) (int, error) {
+	if b.read > MaxReply {
+		return 0, TooLarge(MaxReply)
+	}
+	n, err := b.ReadCloser.Read(p)
+	b.read += n
+	return n, err
+}
+
+// TooLarge is the failure of a reply, or a line of one, past a limit in bytes.
+func TooLarge(limit int) error {
+	return Rejected(fmt.Sprintf("the reply is past the limit of %d MiB: set Settings.MaxTokens", limit>>20))
+}

@@ -1,0 +1,134 @@
+// Package ollama reaches models through an Ollama daemon.
+//
+//	m, err := ollama.New("qwen3", nil)
+//
+// A conversation that does not fit the context fails with
+// [model.ErrContextTooLong]; left to itself, the daemon would drop its start.
+package ollama
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/ollama/ollama/api"
+
+	"github.com/bridle/bridle/model"
+	"github.com/bridle/bridle/model/internal/daemon"
+	"github.com/bridle/bridle/model/internal/wire"
+)
+
+// maxLine is about the client's limit on a line of the stream.
+const maxLine = 8 << 20
+
+// Options configure a model.
+type Options struct {
+	// URL is the daemon's address, as a URL or in any form that OLLAMA_HOST
+	// takes. The default is localhost:11434.
+	URL string
+	// NumCtx is the size of the context in tokens. The default is 16,384, as
+	// a few tools and results fill the daemon's own 4,096.
+	NumCtx int
+	Retry  model.Retry
+	// HTTPClient sends the requests, if set. Redirects are never followed.
+	HTTPClient *http.Client
+}
+
+// New returns the installed model of that name. It opens no connection.
+func New(name string, opts *Options) (model.Model, error) {
+	if opts == nil {
+		opts = &Options{}
+	}
+	base, urlErr := daemon.Address(opts.URL)
+	sender, retryErr := wire.NewSender("ollama/"+name, "", opts.Retry)
+	errs := []error{urlErr, retryErr}
+	if strings.TrimSpace(name) == "" {
+		errs = append(errs, errors.New("the model has no name: give one that `ollama list` shows"))
+	}
+	if opts.NumCtx < 0 {
+		errs = append(errs, errors.New("NumCtx is negative: use 0 for the default"))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, fmt.Errorf("ollama: %w", err)
+	}
+	return &client{name: name, numCtx: cmp.Or(opts.NumCtx, 16384), sender: sender, api: api.NewClient(base, wire.Client(opts.HTTPClient))}, nil
+}
+
+type client struct {
+	name   string
+	numCtx int
+	sender *wire.Sender
+	api    *api.Client
+}
+
+func (c *client) Name() string { return c.sender.Name }
+
+func (c *client) Generate(ctx context.Context, req *model.Request, stream func(model.Delta)) (model.Response, error) {
+	chat, err := c.encode(req)
+	if err != nil {
+		return model.Response{}, c.sender.Explain(err)
+	}
+	return c.sender.Send(ctx, stream, func(ctx context.Context, piece func(model.Delta)) (model.Response, error) {
+		var (
+			text, thinking strings.Builder
+			calls          []model.Call
+			last           api.ChatResponse
+		)
+		err := c.api.Chat(ctx, chat, func(r api.ChatResponse) error {
+			if last.Done {
+				return nil
+			}
+			last = r
+			text.WriteString(r.Message.Content)
+			thinking.WriteString(r.Message.Thinking)
+			for _, call := range r.Message.ToolCalls {
+				calls = append(calls, model.Call{ID: call.ID, Name: call.Function.Name, Args: arguments(&call.Function.Arguments)})
+			}
+			piece(model.Delta{Text: r.Message.Content, Reasoning: r.Message.Thinking})
+			return nil
+		})
+		if !last.Done || last.DoneReason == "connection_closed" {
+			return model.Response{}, c.explain(err)
+		}
+		resp := model.Response{
+			Usage:     model.Usage{InputTokens: max(0, last.PromptEvalCount), OutputTokens: max(0, last.EvalCount), CostUnknown: last.RemoteHost != ""},
+			Truncated: last.DoneReason == "length",
+			Model:     last.Model,
+		}
+		resp.Message = wire.Reply(req, text.String(), calls, resp.Truncated)
+		if thinking.Len() > 0 {
+			resp.Message.Reasoning = &model.Reasoning{Provider: c.Name(), Text: thinking.String()}
+		}
+		return resp, nil
+	})
+}
+
+// explain adds the mend to the failures that have one.
+func (c *client) explain(err error) error {
+	switch {
+	case err == nil:
+		return wire.Broken("the stream ended before the reply did")
+	case errors.Is(err, bufio.ErrTooLong):
+		return wire.TooLarge(maxLine)
+	case strings.HasPrefix(err.Error(), "{"):
+		// The client makes an error of any line that it cannot decode.
+		if detail := wire.ParseObject([]byte(err.Error())).Get("error"); detail != nil {
+			return wire.Failure(0, string(detail))
+		}
+		return wire.Broken("a piece of the reply cannot be read")
+	}
+	e := c.sender.Explain(err)
+	switch {
+	case errors.Is(e, model.ErrContextTooLong):
+		e.Reason += fmt.Sprintf(": trim the conversation, or raise NumCtx from %d if the model takes more", c.numCtx)
+	case e.Status == http.StatusNotFound && strings.Contains(e.Reason, "model"):
+		e.Reason += ": run `ollama pull " + c.name + "`"
+	case e.Status == http.StatusNotFound:
+		e.Reason += ": the URL is not that of an Ollama daemon"
+	}
+	return e
+}

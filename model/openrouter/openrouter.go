@@ -1,0 +1,124 @@
+// Package openrouter reaches models through OpenRouter, or through any other
+// server that speaks OpenAI's chat completions.
+//
+//	m, err := openrouter.New("openrouter/auto", &openrouter.Options{Key: key})
+//
+// It reads no environment variable; package tiers does that.
+package openrouter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+
+	"github.com/bridle/bridle/model"
+	"github.com/bridle/bridle/model/internal/wire"
+)
+
+const defaultURL = "https://openrouter.ai/api/v1"
+
+// Options configure a model.
+type Options struct {
+	// Key is the API key. OpenRouter needs one; a server at another URL may not.
+	Key string
+	// URL is the address under which chat/completions lies. The default is OpenRouter's.
+	URL string
+	// Plain leaves OpenRouter's additions to OpenAI's format out of requests,
+	// for a server that refuses fields that it does not know.
+	Plain bool
+	// Routing chooses among the providers that serve the model.
+	Routing Routing
+	Retry   model.Retry
+	// HTTPClient sends the requests, if set. Redirects are never followed.
+	HTTPClient *http.Client
+}
+
+// Routing tells OpenRouter which providers may serve a request. Whatever it
+// says, a request with tools goes only to those that support all its parameters.
+type Routing struct {
+	// Order lists the providers to try first, Only those that may be used, and
+	// Ignore those that may not.
+	Order, Only, Ignore []string
+	// Sort is "price", "throughput" or "latency".
+	Sort string
+	// NoFallbacks fails a request rather than go beyond the first choice or Order.
+	NoFallbacks bool
+	// NoDataCollection rules out providers that may store or train on requests.
+	NoDataCollection bool
+	// ZeroDataRetention admits only endpoints that keep nothing.
+	ZeroDataRetention bool
+}
+
+// New returns the model that the server knows by name. It opens no connection.
+func New(name string, opts *Options) (model.Model, error) {
+	if opts == nil {
+		opts = &Options{}
+	}
+	key := strings.TrimSpace(opts.Key)
+	base, urlErr := wire.ParseURL(cmp.Or(opts.URL, defaultURL))
+	sender, retryErr := wire.NewSender("openrouter/"+strings.TrimPrefix(name, "openrouter/"), key, opts.Retry)
+	routing, routingErr := opts.Routing.encode(opts.Plain)
+	errs := []error{urlErr, retryErr, routingErr}
+	if strings.TrimSpace(name) == "" {
+		errs = append(errs, errors.New(`the model has no name: give one such as "openrouter/auto"`))
+	}
+	if key == "" && opts.URL == "" {
+		errs = append(errs, errors.New("there is no key: set Options.Key"))
+	}
+	if strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		errs = append(errs, errors.New("the key holds a space or a character that no key has: copy it again"))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, fmt.Errorf("openrouter: %w", err)
+	}
+	// Not openai.NewClient, which would send OPENAI_API_KEY and more to this URL.
+	options := []option.RequestOption{
+		option.WithBaseURL(base.String() + "/"),
+		option.WithHTTPClient(wire.Client(opts.HTTPClient)),
+		option.WithMaxRetries(0),
+		option.WithHeader("Accept", "text/event-stream"),
+	}
+	if key != "" {
+		options = append(options, option.WithAPIKey(key))
+	}
+	return &client{name: name, plain: opts.Plain, routing: routing, sender: sender, service: openai.NewChatCompletionService(options...)}, nil
+}
+
+type client struct {
+	name    string
+	plain   bool
+	routing provider
+	sender  *wire.Sender
+	service openai.ChatCompletionService
+}
+
+func (c *client) Name() string { return c.sender.Name }
+
+func (c *client) Generate(ctx context.Context, req *model.Request, stream func(model.Delta)) (model.Response, error) {
+	body, err := c.encode(req)
+	if err != nil {
+		return model.Response{}, c.sender.Explain(err)
+	}
+	return c.sender.Send(ctx, stream, func(ctx context.Context, piece func(model.Delta)) (model.Response, error) {
+		// The SDK's own types lose reasoning and quote exact numbers, and its
+		// accumulator fuses calls, so both bodies are ours.
+		var resp *http.Response
+		_, err := c.service.New(ctx, openai.ChatCompletionNewParams{},
+			option.WithRequestBody("application/json", body), option.WithResponseBodyInto(&resp))
+		if err != nil {
+			return model.Response{}, err
+		}
+		defer resp.Body.Close()
+		r := reply{piece: piece}
+		if err := r.read(resp.Body); err != nil {
+			return model.Response{Usage: r.usage}, err
+		}
+		return r.response(req, c.Name()), nil
+	})
+}

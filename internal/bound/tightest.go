@@ -56,6 +56,22 @@ func FirstBroken(bounds []*Bound, v value.Value) (*Bound, string) {
 	return nil, ""
 }
 
+// Admits reports whether v passes every rule that the limits were made from.
+func (l Limits) Admits(v value.Value) bool {
+	rules := []Rules{{Allow: l.Allow, Deny: l.Deny, Minimum: l.Minimum, Maximum: l.Maximum}}
+	for _, dir := range l.Under {
+		rules = append(rules, Rules{Under: dir})
+	}
+	for _, pattern := range l.Patterns {
+		whole, err := wholeMatch(value.Str(pattern))
+		if err != nil {
+			return false
+		}
+		rules = append(rules, Rules{Pattern: pattern, whole: whole})
+	}
+	return !slices.ContainsFunc(rules, func(r Rules) bool { return r.Check(v) != "" })
+}
+
 func addNew(list []string, s string) []string {
 	if s == "" || slices.Contains(list, s) {
 		return list

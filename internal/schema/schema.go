@@ -1,16 +1,36 @@
 // Package schema makes JSON Schemas from Go types, decodes arguments strictly
 // by them, and shows them to a model with a principal's limits written in.
+//
+// [For] writes a type's schema as JSON, and [Compile] prepares any schema. A
+// call's text goes through [Schema.Arguments], gets its defaults, passes
+// [Schema.CheckWhole], and reaches the tool's struct through [Unmarshal].
 package schema
 
 import (
-	"encoding/json"
-	"reflect"
+	"regexp"
+	"slices"
 
-	"github.com/bridle/bridle/internal/bound"
+	"github.com/google/jsonschema-go/jsonschema"
+
 	"github.com/bridle/bridle/internal/value"
 )
 
-// A Schema is a compiled JSON Schema. It is immutable.
+// Keywords that carry what a Go type says and JSON Schema cannot.
+const (
+	keyZero = "x-zero"
+	keyMask = "x-mask"
+	// keyHolds names the Go type that must hold the value without loss.
+	keyHolds = "x-holds"
+	// keyKeys is the schema of a map's integer keys.
+	keyKeys = "x-keys"
+	// keyBytes is how many bytes a base64 string must hold.
+	keyBytes = "x-bytes"
+)
+
+var masks = []string{"redact", "hmac", "partial"}
+
+// A Schema is a compiled JSON Schema. It is immutable. A recursive schema
+// contains itself, so walk a Schema only alongside a value.
 type Schema struct {
 	// Type is the one JSON Schema type other than null that a value may
 	// have, or "" if there are several or any will do.
@@ -21,6 +41,48 @@ type Schema struct {
 	Elements *Schema
 	// Mask is how audit records hide the value: "redact", "hmac", "partial" or "".
 	Mask string
+
+	// doc is the schema as written, with its own $ref and allOf merged in.
+	doc      value.Value
+	types    typeSet
+	nullable bool
+	never    bool
+	// unenforceable is why no value can be checked against the schema.
+	unenforceable string
+
+	enum                   []value.Value
+	limits                 []numberLimit
+	multipleOf             string
+	length, count, members span
+	pattern                *regexp.Regexp
+	dateTime, unique       bool
+	holds                  string
+	byteLength             int
+
+	prefix []*Schema
+	items  *Schema
+
+	names       []string
+	index       map[string]int
+	folded      map[string]string
+	patterned   []patterned
+	values      *Schema
+	closed      bool
+	keys        *Schema
+	integerKeys *Schema
+
+	// branches are the alternatives of the keyword union, "anyOf" or "oneOf".
+	branches []*Schema
+	union    string
+
+	// rest checks the keywords, restNames, that have no code here.
+	rest      *jsonschema.Resolved
+	restNames []string
+
+	hasZeros bool
+	// flaws is set on the root alone.
+	flaws error
+	shown func() value.Value
 }
 
 // A Property is a named member of an object.
@@ -28,42 +90,59 @@ type Property struct {
 	Name     string
 	Schema   *Schema
 	Required bool
-	// Default is the tool's own default, converted, or absent.
+	// Default is the tool's own default, converted, or absent. It is never null.
 	Default value.Value
 	// Zero is what a Go field that is no pointer holds when it is omitted, or absent.
 	Zero value.Value
 }
 
-// For returns the JSON Schema of a Go type.
-func For(t reflect.Type) (json.RawMessage, error) { panic("contract") }
-
-// Compile prepares a JSON Schema for use.
-func Compile(raw json.RawMessage) (*Schema, error) { panic("contract") }
+type patterned struct {
+	name   *regexp.Regexp
+	schema *Schema
+}
 
 // Index returns the position of the named property, or -1.
-func (s *Schema) Index(name string) int { panic("contract") }
-
-// Convert returns v in the types that s wants, with nested defaults filled in,
-// or an error that gives the path and what was wanted. It does not change v.
-func (s *Schema) Convert(v value.Value) (value.Value, error) { panic("contract") }
-
-// Arguments decodes a call's arguments into one value for each of s.Properties,
-// absent where none was proposed. It neither fills in nor requires a top-level
-// argument, because a principal's default may yet supply it.
-func (s *Schema) Arguments(text string, depth int) ([]value.Value, error) { panic("contract") }
-
-// OpenArguments is Arguments for a tool that validates for itself. Only the
-// properties marked in read are converted, and only to their types; the other
-// properties stay as written, and names that s lacks come back as the object extra.
-func (s *Schema) OpenArguments(text string, depth int, read []bool) (args []value.Value, extra value.Value, err error) {
-	panic("contract")
+func (s *Schema) Index(name string) int {
+	if len(s.names) <= 8 {
+		return slices.Index(s.names, name)
+	}
+	if i, ok := s.index[name]; ok {
+		return i
+	}
+	return -1
 }
+
+// Destructive reports whether the schema says "x-destructive": true.
+func (s *Schema) Destructive() bool { return isTrue(s.doc.Get("x-destructive")) }
+
+// Strict reports what keeps a compiled schema from being enforced in full: a
+// pattern that Go cannot compile, a remote reference, a default that breaks its
+// own schema. A tool that validates for itself may ignore it. For any other it
+// is a mistake, and [Schema.Convert] refuses each value that it cannot check.
+func (s *Schema) Strict() error { return s.flaws }
 
 // WithZeros returns v with the zero values of omitted Go fields filled in, at
 // every depth: what the tool's body will hold, and so what policy must see.
-func (s *Schema) WithZeros(v value.Value) value.Value { panic("contract") }
-
-// Show returns the schema that a model is given. limits is nil or parallel to
-// s.Properties, with nil for an argument that has no bounds. The same limits
-// give the same bytes.
-func (s *Schema) Show(limits []*bound.Limits) json.RawMessage { panic("contract") }
+func (s *Schema) WithZeros(v value.Value) value.Value {
+	if s == nil || !s.hasZeros || v.Kind < value.Array {
+		return v
+	}
+	v.Items, v.Names = slices.Clone(v.Items), slices.Clip(v.Names)
+	for i, item := range v.Items {
+		member := s.Elements
+		if v.Kind == value.Object {
+			if p := s.Index(v.Names[i]); p >= 0 {
+				if member = s.Properties[p].Schema; item.Kind == value.Absent {
+					item = s.Properties[p].Zero
+				}
+			}
+		}
+		v.Items[i] = member.WithZeros(item)
+	}
+	for _, p := range s.Properties {
+		if v.Kind == value.Object && p.Zero.Kind != value.Absent && !slices.Contains(v.Names, p.Name) {
+			v.Names, v.Items = append(v.Names, p.Name), append(v.Items, p.Zero)
+		}
+	}
+	return v
+}

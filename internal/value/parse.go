@@ -14,6 +14,20 @@ import (
 // DefaultDepth is how deeply JSON may nest unless a setting says otherwise.
 const DefaultDepth = 64
 
+// ErrTooDeep is wrapped by the error for JSON that nests past its limit.
+var ErrTooDeep = errors.New("the JSON nests deeper than the limit")
+
+// A SyntaxError is text that is not JSON. Its message may quote a few
+// characters of the text.
+type SyntaxError struct {
+	Offset int64
+	cause  error
+}
+
+func (e *SyntaxError) Error() string {
+	return fmt.Sprintf("invalid JSON at byte %d: %v", e.Offset, e.cause)
+}
+
 // Parse reads exactly one JSON value, nested at most depth levels. It refuses a
 // repeated name, invalid UTF-8 and anything cut off or left over.
 func Parse(text string, depth int) (Value, error) {
@@ -88,7 +102,7 @@ func (p *parser) value() (Value, error) {
 
 func (p *parser) container(kind Kind, closer jsontext.Kind) (Value, error) {
 	if p.decoder.StackDepth() >= p.depth {
-		return Value{}, fmt.Errorf("the JSON nests deeper than the limit of %d levels", p.depth)
+		return Value{}, fmt.Errorf("%w of %d levels", ErrTooDeep, p.depth)
 	}
 	if _, err := p.decoder.ReadToken(); err != nil {
 		return Value{}, err
@@ -133,6 +147,6 @@ func describe(err error) error {
 	case errors.Is(err, jsontext.ErrDuplicateName):
 		return fmt.Errorf("the name %.80q is repeated", syntax.JSONPointer.LastToken())
 	default:
-		return fmt.Errorf("invalid JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)
+		return &SyntaxError{syntax.ByteOffset, syntax.Err}
 	}
 }

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/sha256"
@@ -42,6 +43,8 @@ type File struct {
 	head     head
 	headText []byte    // the head file as this File last saw it
 	seen     time.Time // when the files were last found under their names
+	leased   bool      // the lock is kept between records
+	locked   time.Time // since when
 	line     []byte
 	buf      [maxHead]byte
 }
@@ -82,7 +85,7 @@ func (f *File) open() (err error) {
 	if err := lock(context.Background(), f.log, true, time.Now()); err != nil {
 		return err
 	}
-	defer f.unlock(&err)
+	defer func() { err = cmp.Or(err, f.release()) }()
 	info, err := f.log.Stat()
 	if err != nil {
 		return err
@@ -134,11 +137,12 @@ func (f *File) append(ctx context.Context, members []byte) (err error) {
 	if f.log == nil {
 		return fs.ErrClosed
 	}
-	if err := lock(ctx, f.log, true, now); err != nil {
-		return err
-	}
-	defer f.unlock(&err)
-	if err := f.refresh(now); err != nil {
+	defer func() {
+		if err != nil || !f.leased {
+			err = cmp.Or(err, f.release())
+		}
+	}()
+	if err := f.acquire(ctx, now); err != nil {
 		return err
 	}
 
@@ -272,12 +276,6 @@ func (f *File) writeAt(to *os.File, b []byte, at int64) error {
 	return to.Sync()
 }
 
-func (f *File) unlock(err *error) {
-	if failed := unlock(f.log); *err == nil {
-		*err = failed
-	}
-}
-
 func (f *File) explain(err error) error {
 	if err == nil {
 		return nil
@@ -293,6 +291,9 @@ func (f *File) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var errs []error
+	if f.leased {
+		errs = append(errs, f.release())
+	}
 	for _, file := range []*os.File{f.log, f.headFile} {
 		if file != nil {
 			errs = append(errs, file.Close())

@@ -16,7 +16,17 @@ var errLocked = errors.New("another process has kept the log locked for " + lock
 // lock takes the lock on an open log. It is taken on the log's own descriptor,
 // since opening a lock file for each record would double the cost of a write.
 // The system drops it when its holder dies.
+//
+// Whoever has to wait says so by sharing a lock on the head file, which stops a
+// busy writer from keeping the log's lock between records.
 func lock(ctx context.Context, f *os.File, exclusive bool, since time.Time) error {
+	var waiting *os.File
+	defer func() {
+		if waiting != nil {
+			_ = unlock(waiting)
+			_ = waiting.Close()
+		}
+	}()
 	for pause := 20 * time.Microsecond; ; pause = min(2*pause, time.Millisecond) {
 		switch ok, err := tryLock(f, exclusive); {
 		case err != nil:
@@ -28,6 +38,54 @@ func lock(ctx context.Context, f *os.File, exclusive bool, since time.Time) erro
 		case time.Since(since) > lockPatience:
 			return errLocked
 		}
+		if waiting == nil {
+			waiting, _ = os.Open(f.Name() + headSuffix) // without it the wait is only longer
+		}
+		if waiting != nil {
+			_, _ = tryLock(waiting, false)
+		}
 		time.Sleep(pause)
 	}
+}
+
+// lease is how long a File that nobody waits for keeps the lock. Taking it, and
+// looking for what others wrote, is half the cost of a record; a burst of
+// records pays that once.
+const lease = time.Millisecond
+
+// acquire takes the lock, unless f still has it, and brings f up to date.
+// The caller holds f.mu.
+func (f *File) acquire(ctx context.Context, now time.Time) error {
+	if f.leased && now.Sub(f.locked).Abs() < lease {
+		return nil
+	}
+	if f.leased {
+		if err := f.release(); err != nil {
+			return err
+		}
+	}
+	if err := lock(ctx, f.log, true, now); err != nil {
+		return err
+	}
+	if err := f.refresh(now); err != nil {
+		return err
+	}
+	if alone, _ := tryLock(f.headFile, true); alone && unlock(f.headFile) == nil {
+		f.leased, f.locked = true, now
+		time.AfterFunc(lease, f.expire)
+	}
+	return nil
+}
+
+func (f *File) expire() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.leased {
+		_ = f.release() // the next write reports a broken descriptor
+	}
+}
+
+func (f *File) release() error {
+	f.leased = false
+	return unlock(f.log)
 }

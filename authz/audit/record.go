@@ -10,6 +10,7 @@ import (
 // run, so it returns nil only once the record is as safe as the sink can make it.
 //
 // Write is called from many goroutines. It may keep r, but must not change it.
+// Its context outlives the call's, so that a cancelled call is recorded too.
 type Sink interface {
 	Write(ctx context.Context, r *Record) error
 }
@@ -79,10 +80,13 @@ type Record struct {
 	Rejections []Rejection     `json:"rejections,omitempty"`
 	// Defaults names the arguments that took the principal's default.
 	Defaults []string `json:"defaults,omitempty"`
-	// Masked names the arguments that are hidden, wholly or in part.
+	// Masked names the arguments that are hidden, wholly or in part. "*" means
+	// that more is, such as the whole of a proposal that could not be read.
 	Masked []string `json:"masked,omitempty"`
 	// Policies are the ids of those that decided the call.
 	Policies []string `json:"policies,omitempty"`
+	// Needs are the approvals and budgets that policy holds the call to, in words.
+	Needs []string `json:"needs,omitempty"`
 	// Obligations are the entries of @obligations that are left to the
 	// application, as in "notify:owner".
 	Obligations []string `json:"obligations,omitempty"`
@@ -90,6 +94,10 @@ type Record struct {
 	Directory string `json:"directory,omitzero"`
 	// Ungoverned marks a call of a tool that policy is not asked about.
 	Ungoverned bool `json:"ungoverned,omitzero"`
+	// Nested marks a call made by a tool, and Proposal one that was decided for
+	// something else to run, and so has no Outcome.
+	Nested   bool `json:"nested,omitzero"`
+	Proposal bool `json:"proposal,omitzero"`
 
 	// Ancestors are all the groups that the principal was in, nearest first.
 	Ancestors []string `json:"ancestors,omitempty"`
@@ -123,12 +131,13 @@ type Rejection struct {
 // Given is what a decision took from the application and not from the policy
 // directory, which a replay would otherwise lack.
 type Given struct {
-	// Parents are the groups that the application put the principal in.
+	// Parents are the principal's groups that the directory does not account for.
 	Parents []string `json:"parents,omitempty"`
-	// Attributes are the principal's and App is context.app, in Cedar's JSON.
+	// Attributes and Tags are the principal's, and App is context.app, in Cedar's JSON.
 	Attributes json.RawMessage `json:"attributes,omitempty"`
+	Tags       json.RawMessage `json:"tags,omitempty"`
 	App        json.RawMessage `json:"app,omitempty"`
-	// Sourced names the entities that came from a source. Their content is not kept.
+	// Sourced are the types of entity that have a source. What it gave is not kept.
 	Sourced []string `json:"sourced,omitempty"`
 	// Bounds are the ids of those that came from a source or the store.
 	Bounds []string `json:"bounds,omitempty"`
@@ -158,11 +167,13 @@ type Charge struct {
 	Amount string `json:"amount"`
 }
 
-// A Verdict is how one policy directory decides a call.
+// A Verdict is how one policy directory decides a call, before any approval is
+// sought or budget charged.
 type Verdict struct {
 	// Result is [Allowed] or a refusal's name.
 	Result    string          `json:"result"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
+	Needs     []string        `json:"needs,omitempty"`
 	Policies  []string        `json:"policies,omitempty"`
 	Directory string          `json:"directory,omitzero"`
 }

@@ -1,0 +1,218 @@
+package authz
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bridle/bridle/internal/ident"
+	"github.com/bridle/bridle/internal/value"
+)
+
+const defaultMaxBytes = 1 << 20
+
+// Decide says what would become of a call, step by step. It changes nothing and
+// records nothing.
+func (g *Guard) Decide(ctx context.Context, req Request) *Decision {
+	d := g.begin(ctx, req, deciding)
+	_ = d.decide() && d.settle()
+	return d.finish()
+}
+
+// Propose is [Guard.Decide] for a call that something else will run: it is
+// recorded and may open an approval request, but spends nothing.
+func (g *Guard) Propose(ctx context.Context, req Request) *Decision {
+	d := g.begin(ctx, req, proposing)
+	_ = d.decide() && d.settle()
+	d.record()
+	return d.finish()
+}
+
+// Do decides a call and, if it is allowed, spends what it needs and calls run
+// with the final arguments. The decision and the outcome are both recorded.
+func (g *Guard) Do(ctx context.Context, req Request, run func(*Decision) Outcome) *Decision {
+	d := g.begin(ctx, req, running)
+	allowed := d.decide() && d.checkJournal() && d.settle() && d.start()
+	d.doubt()
+	if !d.record() || !allowed {
+		d.undo()
+		return d.finish()
+	}
+	outcome := run(&d.Decision)
+	if outcome.NoEffect {
+		d.release()
+	}
+	d.recordOutcome(outcome)
+	if outcome.Denied {
+		d.Policies = nil
+		d.deny()
+	}
+	return d.finish()
+}
+
+// decide takes a call as far as its final arguments. Like each step, it returns
+// false once the call is refused.
+func (d *dispatch) decide() bool {
+	if !d.identify() {
+		return false
+	}
+	if !d.decode() || !d.complete() || !d.express() {
+		return d.conceal()
+	}
+	if d.tool.Ungoverned {
+		return d.seal()
+	}
+	if !d.gate() || !d.narrow() {
+		return false
+	}
+	if len(d.Rejected) > 0 && (!d.express() || !d.gate() || !d.withinCeilings()) {
+		return false
+	}
+	return d.seal()
+}
+
+type mode uint8
+
+const (
+	deciding mode = iota
+	proposing
+	running
+)
+
+// A dispatch is one call on its way through the steps.
+type dispatch struct {
+	Decision
+	world
+	verdict
+	settlement
+
+	guard *Guard
+	req   Request
+	mode  mode
+	tool  *tool
+	plan  *plan
+
+	// args and origins are parallel to the tool's arguments; extra holds those
+	// of an open tool that its schema does not name.
+	args    []value.Value
+	origins []origin
+	extra   value.Value
+	seen    cedarContext
+}
+
+func (g *Guard) begin(ctx context.Context, req Request, m mode) *dispatch {
+	d := &dispatch{guard: g, req: req, mode: m}
+	d.world = world{ctx: ctx, engine: g.engine, principal: req.Principal, now: time.Now()}
+	d.Principal, d.Tool, d.Key = req.Principal.UID, req.Tool, req.Key
+	if d.Key == "" {
+		d.Key = ident.New()
+	}
+	return d
+}
+
+func (d *dispatch) finish() *Decision {
+	if d.Refusal != "" && d.explaining() {
+		d.note(Step{Name: "refuse", Summary: string(d.Refusal) + ": " + d.Detail})
+	}
+	return &d.Decision
+}
+
+// identify finds the tool and the principal, and what governs the pair.
+func (d *dispatch) identify() bool {
+	if t := d.guard.byName[d.Tool]; t != nil && (!t.Internal || d.req.Nested && !d.req.FromModel) {
+		d.tool, d.Action, d.Resource = t, t.ID, t.resource.uid
+	}
+	switch {
+	case d.ctx.Err() != nil:
+		return d.unavailable(d.ctx.Err())
+	case d.tool != nil && d.tool.Ungoverned && !d.tool.Confirm:
+		d.plan = emptyPlan(d.tool)
+		return true
+	case d.principal.anonymous():
+		return d.refuse(NoContext, "Nobody is signed in, so nothing was done.")
+	case d.tool == nil:
+		return d.unknownTool()
+	}
+	v, err := d.guard.enter(&d.world)
+	if err == nil && d.tool.Ungoverned {
+		d.plan = emptyPlan(d.tool)
+	} else if err == nil {
+		d.plan, err = v.plan(&d.world, d.tool)
+	}
+	if err != nil {
+		return d.unavailable(err)
+	}
+	d.explainPrincipal()
+	return true
+}
+
+func (d *dispatch) unknownTool() bool {
+	offers, err := d.guard.Manifest(d.ctx, d.principal, d.req.Facts)
+	if err != nil {
+		return d.unavailable(err)
+	}
+	names := make([]string, len(offers))
+	for i, o := range offers {
+		names[i] = o.Name
+	}
+	return d.refuse(UnknownTool, fmt.Sprintf("There is no tool named %.80q. The tools are: %s.", d.Tool, cmp.Or(strings.Join(names, ", "), "none")))
+}
+
+// decode reads the arguments, once, for everybody who will see them.
+func (d *dispatch) decode() bool {
+	if limit := cmp.Or(d.req.MaxBytes, defaultMaxBytes); len(d.req.Args) > limit {
+		return d.invalid(fmt.Errorf("they take %d bytes, and the limit is %d", len(d.req.Args), limit))
+	}
+	var err error
+	if depth := cmp.Or(d.req.MaxDepth, value.DefaultDepth); d.tool.Open {
+		d.args, d.extra, err = d.tool.schema.OpenArguments(d.req.Args, depth, d.plan.read)
+	} else {
+		d.args, err = d.tool.schema.Arguments(d.req.Args, depth)
+	}
+	if err != nil {
+		return d.invalid(err)
+	}
+	for _, name := range d.extra.Names {
+		// With no type to read it by, policy and tool could read it differently.
+		if slices.ContainsFunc(d.plan.elsewhere, func(limited string) bool { return strings.EqualFold(name, limited) }) {
+			return d.invalid(fmt.Errorf("policy governs %.80q, which the tool's schema does not declare", name))
+		}
+	}
+	return true
+}
+
+// seal writes the final arguments down.
+func (d *dispatch) seal() bool {
+	d.Args = appendArguments(make([]byte, 0, len(d.req.Args)+64), d.tool, d.args, d.extra)
+	for i, arg := range d.tool.schema.Properties {
+		if d.origins[i] == principalDefault {
+			d.Defaults = append(d.Defaults, Default{arg.Name, d.args[i].Append(nil)})
+		}
+	}
+	if d.explaining() {
+		d.note(Step{Name: "final", Summary: string(d.Args)})
+	}
+	return true
+}
+
+func appendArguments(b []byte, t *tool, args []value.Value, extra value.Value) []byte {
+	b = append(b, '{')
+	member := func(name string, v value.Value) {
+		if b[len(b)-1] != '{' {
+			b = append(b, ',')
+		}
+		b = v.Append(append(value.AppendString(b, name), ':'))
+	}
+	for i, v := range args {
+		if v.Kind != value.Absent {
+			member(t.schema.Properties[i].Name, v)
+		}
+	}
+	for i, name := range extra.Names {
+		member(name, extra.Items[i])
+	}
+	return append(b, '}')
+}

@@ -1,0 +1,153 @@
+package authz
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/internal/value"
+)
+
+// A Refusal names the reason why a call did not run.
+// Each is an error, for [errors.Is].
+type Refusal string
+
+// The refusals.
+const (
+	// NoContext: nobody is signed in, or the dispatch has ended.
+	NoContext Refusal = "NoContext"
+	// UnknownTool: the name is no tool's.
+	UnknownTool Refusal = "UnknownTool"
+	// ValidationFailed: the arguments do not fit the tool's schema.
+	ValidationFailed Refusal = "ValidationFailed"
+	// AuthzDenied: policy does not permit the call, or its resource does not exist.
+	AuthzDenied Refusal = "AuthzDenied"
+	// DefaultUnavailable: an argument has no usable value, and no default.
+	DefaultUnavailable Refusal = "DefaultUnavailable"
+	// NoValidArguments: every proposed argument broke a bound.
+	NoValidArguments Refusal = "NoValidArguments"
+	// SignatureDefaultRejected: the tool's own default breaks a bound.
+	SignatureDefaultRejected Refusal = "SignatureDefaultRejected"
+	// ArgumentRejected: an argument broke a bound, and may not be replaced.
+	ArgumentRejected Refusal = "ArgumentRejected"
+	// BudgetExceeded: the call would pass a budget.
+	BudgetExceeded Refusal = "BudgetExceeded"
+	// ApprovalPending: the call waits for a person.
+	ApprovalPending Refusal = "ApprovalPending"
+	// ApprovalDenied: a person said no.
+	ApprovalDenied Refusal = "ApprovalDenied"
+	// OutcomeUnknown: the call may already have run, so it is not run again.
+	OutcomeUnknown Refusal = "OutcomeUnknown"
+	// Unavailable: a source, the store or the audit sink failed.
+	Unavailable Refusal = "Unavailable"
+	// Cancelled: the context ended before the call ran.
+	Cancelled Refusal = "Cancelled"
+)
+
+func (r Refusal) Error() string { return string(r) }
+
+// A Decision is what became of a proposed call.
+type Decision struct {
+	// Refusal is empty if the call is allowed.
+	Refusal Refusal
+	// Detail explains a refusal, and is safe to show to the model.
+	Detail string
+
+	Key       string
+	Principal cedar.EntityUID
+	Tool      string
+	Action    string
+	Resource  cedar.EntityUID
+	// Args are the final arguments, as the tool's body receives them.
+	// They are nil if the call was refused before they were settled.
+	Args json.RawMessage
+
+	// Rejected lists the values that broke a bound, in the schema's order.
+	Rejected []Rejection
+	// Defaults are the principal's defaults that were used.
+	Defaults []Default
+	// Narrowed names the arguments that were proposed, and then replaced.
+	Narrowed []string
+	// Allowed comes with a refusal over arguments. It is a JSON object that
+	// says, for each bounded argument, what may be passed.
+	Allowed json.RawMessage
+	// Policies are the ids of the permits that allowed the call or of the
+	// policies that denied it. There are none if nothing permits it.
+	Policies []string
+	// RequestID is the approval request that the call waits for, was denied
+	// by, or spent.
+	RequestID string
+
+	// Steps tell how the decision was reached. Only [Guard.Decide] fills them.
+	Steps []Step
+
+	cause error
+}
+
+// A Rejection is a value that broke a bound.
+type Rejection struct {
+	Name string `json:"name"`
+	// Rule is allow-set, deny-set, pattern, minimum, maximum, under or not-comparable.
+	Rule   string `json:"rule"`
+	Reason string `json:"reason"`
+	// Policy is the id of the bound, or of the permit that holds the ceiling.
+	Policy string          `json:"policy"`
+	Value  json.RawMessage `json:"value,omitempty"`
+}
+
+// A Default is a value that the principal's grants supplied.
+type Default struct {
+	Name  string          `json:"name"`
+	Value json.RawMessage `json:"value"`
+}
+
+// A Step is one stage of a decision, for people to read.
+type Step struct {
+	Name    string `json:"name"`
+	Summary string `json:"summary"`
+	// Policies matched at this step, and Bounds were applied at it.
+	Policies []string `json:"policies,omitempty"`
+	Bounds   []string `json:"bounds,omitempty"`
+}
+
+// Err returns nil if the call is allowed, and otherwise a [*RefusedError].
+func (d *Decision) Err() error {
+	if d.Refusal == "" {
+		return nil
+	}
+	return &RefusedError{d}
+}
+
+// Digest identifies the final call, whatever its key: it is the SHA-256, in
+// hex, of the principal, tool, action, resource and canonical arguments.
+func (d *Decision) Digest() string {
+	// Args were written from a checked value, so only their depth could fail here.
+	args, _ := value.Parse(string(d.Args), len(d.Args))
+	call := value.Value{Kind: value.Array, Items: []value.Value{
+		value.Str(d.Principal.String()), value.Str(d.Tool), value.Str(d.Action), value.Str(d.Resource.String()), args,
+	}}
+	sum := sha256.Sum256(call.AppendCanonical(nil))
+	return hex.EncodeToString(sum[:])
+}
+
+// A RefusedError is a refusal as an error. It wraps the [Refusal] and, after an
+// outage or a cancellation, the cause.
+type RefusedError struct{ Decision *Decision }
+
+func (e *RefusedError) Error() string {
+	s := string(e.Decision.Refusal) + ": " + e.Decision.Detail
+	if e.Decision.cause != nil {
+		s += " (" + e.Decision.cause.Error() + ")"
+	}
+	return s
+}
+
+// Unwrap returns the refusal's name, and its cause if it has one.
+func (e *RefusedError) Unwrap() []error {
+	if e.Decision.cause == nil {
+		return []error{e.Decision.Refusal}
+	}
+	return []error{e.Decision.Refusal, e.Decision.cause}
+}

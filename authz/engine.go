@@ -1,0 +1,127 @@
+// Package authz decides whether a call may run, and with which arguments.
+//
+// An [Engine] holds a policy directory: Cedar policies, entities, and the
+// bounds and memberships of grants.yaml. Most programs load one and hand it to
+// package tools, which does the rest:
+//
+//	engine, err := authz.Load(os.DirFS("policies"), nil)
+//	set, err := tools.NewSet(engine, identify, myTools, nil)
+//
+// No error, missing value or outage widens access: each ends in a [Refusal].
+package authz
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"weak"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/internal/policy"
+)
+
+// Options configure an [Engine]. A nil *Options gives the defaults.
+type Options struct {
+	// Entities are the application's sources, by the type that each knows.
+	// A source's entity adds to the directory's, and its attributes win.
+	Entities map[cedar.EntityType]EntitySource
+	// Grants adds bounds and memberships to those of grants.yaml.
+	Grants GrantSource
+	// Logger is told of warnings and outages. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// An Engine holds the policy in force. It is safe for concurrent use.
+type Engine struct {
+	fsys  fs.FS
+	opts  Options
+	state atomic.Pointer[state]
+
+	// mu orders loads and declarations, so that each is checked against the other.
+	mu      sync.Mutex
+	guards  map[weak.Pointer[Guard]]struct{}
+	warned  map[Problem]bool
+	changed chan struct{}
+}
+
+// Load reads the policy directory at the root of fsys.
+// Mistakes in it are reported together, as a [*LoadError].
+func Load(fsys fs.FS, opts *Options) (*Engine, error) {
+	if fsys == nil {
+		return nil, errors.New("authz: no policy directory was given")
+	}
+	e := &Engine{fsys: fsys, guards: map[weak.Pointer[Guard]]struct{}{}, changed: make(chan struct{})}
+	if opts != nil {
+		e.opts = *opts
+	}
+	e.opts.Logger = cmp.Or(e.opts.Logger, slog.Default())
+	e.opts.Entities = maps.Clone(e.opts.Entities)
+	for entityType, source := range e.opts.Entities {
+		if _, err := cedar.NewEntityType(string(entityType)); err != nil || source == nil || entityType == actionType {
+			return nil, fmt.Errorf("authz: the entity source for %q needs a function, and the name of an entity type other than Action", entityType)
+		}
+	}
+	if err := e.Reload(); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// Reload reads the directory again, checks it against every declared tool, and
+// puts it in force. After an error the old one stays. A dispatch sees one
+// version throughout.
+func (e *Engine) Reload() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	dir, problems := policy.Read(e.fsys)
+	found := check(dir, problems, e.declared(nil))
+	if err := loadError(found); err != nil {
+		return err
+	}
+	e.warned = map[Problem]bool{}
+	e.warn(found)
+	e.state.Store(newState(dir, nil, nil))
+	e.signal()
+	return nil
+}
+
+// Changed returns a channel that is closed when policy, run-time grants or
+// declared tools next change in this process.
+func (e *Engine) Changed() <-chan struct{} {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.changed
+}
+
+// signal wakes those who wait on Changed. The caller holds e.mu.
+func (e *Engine) signal() {
+	close(e.changed)
+	e.changed = make(chan struct{})
+}
+
+// warn logs each warning once for each load. The caller holds e.mu.
+func (e *Engine) warn(problems []Problem) {
+	for _, p := range problems {
+		if !e.warned[p] {
+			e.warned[p] = true
+			e.opts.Logger.Warn("policy may be mistaken", "problem", p.String())
+		}
+	}
+}
+
+// declared returns the tools of every guard but one. The caller holds e.mu.
+func (e *Engine) declared(except *Guard) []*tool {
+	var tools []*tool
+	for pointer := range e.guards {
+		if g := pointer.Value(); g != nil && g != except {
+			tools = append(tools, g.tools...)
+		}
+	}
+	return tools
+}

@@ -1,0 +1,119 @@
+package authz
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync/atomic"
+	"weak"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/internal/cache"
+)
+
+// A Guard decides the calls of one fixed list of tools.
+// It is safe for concurrent use. Most programs leave it to a tools.Set.
+type Guard struct {
+	engine *Engine
+	tools  []*tool
+	byName map[string]*tool
+
+	binding   atomic.Pointer[binding]
+	withdrawn atomic.Bool
+}
+
+// A binding holds what a guard has worked out under one state, and goes with it.
+type binding struct {
+	*state
+	views cache.Map[cedar.EntityUID, *view]
+}
+
+// Declare checks actions against the policy in force, and returns their guard.
+// Later loads are checked against them for as long as the guard is in use.
+// Mistakes are reported together, as a [*LoadError].
+func (e *Engine) Declare(actions []Action) (*Guard, error) { return e.declare(actions, nil) }
+
+// Replace declares actions in place of g's and returns their guard.
+// After an error, g stands.
+func (g *Guard) Replace(actions []Action) (*Guard, error) { return g.engine.declare(actions, g) }
+
+// Close withdraws the guard's actions. Its later calls are [Unavailable].
+func (g *Guard) Close() {
+	g.engine.mu.Lock()
+	defer g.engine.mu.Unlock()
+	g.withdraw()
+	g.binding.Store(nil)
+}
+
+// Actions returns what was declared, with the default actions and resources filled in.
+func (g *Guard) Actions() []Action {
+	actions := make([]Action, len(g.tools))
+	for i, t := range g.tools {
+		actions[i] = t.Action
+	}
+	return actions
+}
+
+func (e *Engine) declare(actions []Action, old *Guard) (*Guard, error) {
+	tools, mistakes := compileTools(actions)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if old != nil && old.withdrawn.Load() {
+		return nil, errWithdrawn
+	}
+	current := e.state.Load()
+	found := check(current.dir, nil, tools)
+	if len(found) > 0 { // an argument that these tools lack may be another guard's
+		found = check(current.dir, nil, append(e.declared(old), tools...))
+	}
+	if err := loadError(append(mistakes, found...)); err != nil {
+		return nil, err
+	}
+	e.warn(found)
+
+	g := &Guard{engine: e, tools: tools, byName: make(map[string]*tool, len(tools))}
+	for _, t := range tools {
+		g.byName[t.Tool] = t
+	}
+	g.binding.Store(&binding{state: current})
+	e.guards[weak.Make(g)] = struct{}{}
+	runtime.AddCleanup(g, e.forget, weak.Make(g))
+	if old != nil {
+		old.withdraw()
+	}
+	return g, nil
+}
+
+func (e *Engine) forget(g weak.Pointer[Guard]) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.guards, g)
+}
+
+// withdraw stops loads from being checked against g. The caller holds the engine's lock.
+func (g *Guard) withdraw() {
+	g.withdrawn.Store(true)
+	delete(g.engine.guards, weak.Make(g))
+	g.engine.signal()
+}
+
+var errWithdrawn = errors.New("authz: these tools have been withdrawn")
+
+// bind returns the guard's binding to the state in force.
+func (g *Guard) bind(ctx context.Context) (*binding, error) {
+	current, err := g.engine.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	b := g.binding.Load()
+	if b != nil && b.state == current {
+		return b, nil
+	}
+	if g.withdrawn.Load() {
+		return nil, errWithdrawn
+	}
+	fresh := &binding{state: current}
+	g.binding.CompareAndSwap(b, fresh)
+	return fresh, nil
+}

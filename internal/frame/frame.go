@@ -1,0 +1,141 @@
+// Package frame is the context in which a tool's body runs. It carries the
+// dispatch's principal and facts to nested calls and sub-agents, and carries
+// back what they read and did.
+package frame
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bridle/bridle/authz"
+)
+
+// A Frame is one running dispatch. Its exported fields are set before the body
+// starts, and not changed.
+type Frame struct {
+	// Caller is the context of the call, whose cancellation a write outlives.
+	Caller   context.Context
+	Detached bool
+	Limit    time.Time
+
+	Principal authz.Principal
+	Key       string
+	// Inherited are the facts that the call was decided with.
+	Inherited authz.Facts
+	// Dispatcher makes nested calls. Only package tools knows its type.
+	Dispatcher any
+
+	mu        sync.Mutex
+	ended     bool
+	nested    int
+	untrusted bool
+	completed []string
+	// timed is made on first use: most bodies never look at their context,
+	// and a timer costs as much as the decision did.
+	timed  context.Context
+	cancel context.CancelFunc
+}
+
+type key struct{}
+
+// From returns the innermost frame of ctx, ended or not, or nil.
+func From(ctx context.Context) *Frame {
+	f, _ := ctx.Value(key{}).(*Frame)
+	return f
+}
+
+func (f *Frame) context() context.Context {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.timed == nil {
+		parent := f.Caller
+		if f.Detached {
+			parent = context.WithoutCancel(parent)
+		}
+		if f.timed, f.cancel = context.WithDeadline(parent, f.Limit); f.ended {
+			f.cancel()
+		}
+	}
+	return f.timed
+}
+
+// Deadline implements [context.Context].
+func (f *Frame) Deadline() (time.Time, bool) { return f.context().Deadline() }
+
+// Done implements [context.Context].
+func (f *Frame) Done() <-chan struct{} { return f.context().Done() }
+
+// Err implements [context.Context].
+func (f *Frame) Err() error { return f.context().Err() }
+
+// Value implements [context.Context].
+func (f *Frame) Value(k any) any {
+	if k == (key{}) {
+		return f
+	}
+	return f.context().Value(k)
+}
+
+// Interruptible returns a child of ctx that also ends when the frame's caller is
+// cancelled, for a body that can stop safely although it is no read.
+func (f *Frame) Interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(f.Caller, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// End ends the principal and the context, and returns what the dispatch read and did.
+func (f *Frame) End() (untrusted bool, completed []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.ended = true
+	if f.cancel != nil {
+		f.cancel()
+	}
+	return f.untrusted, slices.Clip(f.completed)
+}
+
+// Live reports whether the dispatch is still running.
+func (f *Frame) Live() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return !f.ended
+}
+
+// Next numbers a nested call.
+func (f *Frame) Next() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.nested++
+	return f.nested
+}
+
+// Learn adds what was read and done inside the dispatch.
+func (f *Frame) Learn(untrusted bool, completed []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.untrusted = f.untrusted || untrusted
+	f.completed = Union(f.completed, completed)
+}
+
+// Facts returns the facts for a call made now from inside the dispatch.
+func (f *Frame) Facts() authz.Facts {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	facts := f.Inherited
+	facts.Trusted = facts.Trusted && !f.untrusted
+	facts.CompletedSince = Union(slices.Clip(facts.CompletedSince), f.completed)
+	return facts
+}
+
+// Union appends to actions those of more that it lacks.
+func Union(actions, more []string) []string {
+	for _, action := range more {
+		if !slices.Contains(actions, action) {
+			actions = append(actions, action)
+		}
+	}
+	return actions
+}

@@ -1,0 +1,144 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/frame"
+)
+
+const (
+	defaultTimeout = 2 * time.Minute
+	// maxNesting stops tools that call each other without end.
+	maxNesting = 32
+)
+
+// A body is an allowed call, running.
+type body[D any] struct {
+	frame.Frame
+	set      *Set[D]
+	tool     *Tool[D]
+	deps     D
+	decision *authz.Decision
+}
+
+// run runs the tool within its time limit, and writes down how it ended.
+func (b *body[D]) run(r *Result) authz.Outcome {
+	timeout := cmp.Or(b.tool.timeout, b.set.opts.Timeout)
+	b.Key, b.Dispatcher, b.Detached = b.decision.Key, b, !b.tool.action.ReadOnly
+	b.Limit = time.Now().Add(cmp.Or(timeout, defaultTimeout))
+	if b.tool.action.Untrusted {
+		b.Learn(true, nil)
+	}
+
+	var err error
+	switch {
+	case b.depth() > maxNesting:
+		err = Errorf("Tools are nested deeper than the limit of %d (%w).", maxNesting, ErrNoEffect)
+	case timeout > 0:
+		r.Output, err = b.supervise()
+	default:
+		r.Output, err = b.call(&b.Frame, 0)
+	}
+	r.Untrusted, r.Completed = b.End()
+	if err == nil {
+		r.Completed = append(r.Completed, b.decision.Action)
+		return authz.Outcome{Size: r.Output.size()}
+	}
+	return b.failed(r, err)
+}
+
+func (b *body[D]) depth() (n int) {
+	for f := &b.Frame; f != nil; f = frame.From(f.Caller) {
+		n++
+	}
+	return n
+}
+
+// call runs the middleware from the i'th on, and then the tool.
+func (b *body[D]) call(ctx context.Context, i int) (out Output, err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			out, err = Output{}, newPanic(v)
+		}
+	}()
+	middleware := b.set.opts.Middleware
+	if i == len(middleware) {
+		return b.tool.body(ctx, b.deps, b.decision.Args)
+	}
+	out, err = middleware[i](ctx, b.decision, func(ctx context.Context) (Output, error) { return b.call(ctx, i+1) })
+	if err != nil {
+		return out, err
+	}
+	return out.compact()
+}
+
+// supervise runs the body on a goroutine that can be left behind.
+func (b *body[D]) supervise() (Output, error) {
+	var out Output
+	err, done := errExited, make(chan struct{})
+	go func() {
+		defer close(done)
+		out, err = b.call(&b.Frame, 0)
+	}()
+	select {
+	case <-done:
+		return out, err
+	case <-b.Done():
+	}
+	// A body that heeds its context has its own account of what happened.
+	grace := time.NewTimer(100 * time.Millisecond)
+	defer grace.Stop()
+	select {
+	case <-done:
+		return out, err
+	case <-grace.C:
+		return Output{}, b.Err()
+	}
+}
+
+// failed sorts a body's error into a refusal, a cancellation, an unknown
+// outcome or a plain failure.
+func (b *body[D]) failed(r *Result, err error) authz.Outcome {
+	nested, isNested := errors.AsType[*authz.RefusedError](err)
+	_, nestedFailure := errors.AsType[*FailedError](err)
+	// That a nested call did nothing, or was refused, says nothing of this one.
+	own := !isNested && !nestedFailure
+	outcome := authz.Outcome{Err: err, NoEffect: own && errors.Is(err, ErrNoEffect)}
+
+	late := !time.Now().Before(b.Limit)
+	switch {
+	case late:
+		err = fmt.Errorf("%w: %w", ErrTimeout, err)
+	case isNested:
+		r.Err = nested
+		return outcome
+	case own && (errors.Is(err, authz.AuthzDenied) || errors.Is(err, fs.ErrPermission)):
+		outcome.Denied = true
+		return outcome
+	}
+
+	failure := &FailedError{Tool: b.decision.Tool, Err: err}
+	r.Err = failure
+	if !b.tool.action.ReadOnly && !outcome.NoEffect && (late || interrupted(err)) {
+		failure.Err = fmt.Errorf("%w: %w", authz.OutcomeUnknown, err)
+	} else if cause := b.Caller.Err(); cause != nil && errors.Is(err, cause) {
+		failure.Err = fmt.Errorf("%w: %w", authz.Cancelled, err)
+		return outcome
+	}
+	outcome.Err = failure.Err
+	b.set.opts.Logger.ErrorContext(b.Caller, "a tool failed", "tool", failure.Tool, "key", b.Key, "error", failure.Err, "stack", stackOf(err))
+	return outcome
+}
+
+// interrupted reports whether a body stopped without knowing how far it got.
+func interrupted(err error) bool {
+	var timeout interface{ Timeout() bool }
+	return errors.As(err, &timeout) && timeout.Timeout() || stackOf(err) != "" ||
+		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || errors.Is(err, errUnreadable) || errors.Is(err, errExited)
+}

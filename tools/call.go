@@ -1,0 +1,185 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/frame"
+)
+
+// A Call is a proposal to run a tool.
+type Call struct {
+	Name string
+	// Args is a JSON object. Blank means {}.
+	Args string
+	// Key identifies the call across attempts, as an idempotency key does.
+	// If empty, one is made.
+	Key string
+	// Facts are what is known of the conversation. The zero value suits a
+	// caller that has none, and is the least trusted.
+	Facts authz.Facts
+	Mode  Mode
+
+	// Approval, if set, is the one approval request that the call must spend.
+	Approval string
+	// Owner, if set, is who the deps must belong to. Anybody else is nobody.
+	Owner cedar.EntityUID
+	// Journal, if set, keeps a write from being repeated after a crash.
+	Journal authz.Journal
+}
+
+// Mode says how far a call goes.
+type Mode uint8
+
+// The modes.
+const (
+	// Run decides the call and runs the tool.
+	Run Mode = iota
+	// Decide only says what would happen. It changes and records nothing.
+	Decide
+	// Propose may also open an approval request, but spends nothing.
+	Propose
+	// Spend is Run for a caller that does the work itself: it spends approvals
+	// and budgets, and runs no body.
+	Spend
+)
+
+// A Result is what became of a call.
+type Result struct {
+	// Text is the JSON object that the model is told.
+	Text string
+	// Err is nil if the call was served. Otherwise it is an
+	// [*authz.RefusedError] or a [*FailedError].
+	Err      error
+	Decision *authz.Decision
+	// Output is the body's own result, uncut.
+	Output Output
+	// Envelope is the _authz member of Text, or "" if it has none.
+	Envelope string
+
+	// Untrusted reports that the call, or one nested in it, read untrusted text.
+	Untrusted bool
+	// Completed are the actions that succeeded, nested ones included.
+	Completed []string
+}
+
+// Call takes one call through every step. A refusal or a failure is a Result
+// like any other, worded for the model.
+func (s *Set[D]) Call(ctx context.Context, deps D, c Call) Result {
+	p, err := s.Identify(ctx, deps)
+	if err != nil {
+		s.opts.Logger.WarnContext(ctx, "a call is made for nobody", "error", err)
+	}
+	if !c.Owner.IsZero() && p.UID != c.Owner {
+		p = authz.Principal{}
+	}
+	return s.dispatch(ctx, deps, p, &c, false)
+}
+
+// dispatch is the one path of every call. invoked is set when another tool's
+// code, rather than a model, makes it.
+func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Call, invoked bool) Result {
+	current, outer := s.current.Load(), frame.From(ctx)
+	req := authz.Request{
+		Principal: p, Tool: c.Name, Args: c.Args, Facts: c.Facts, Key: c.Key, Approval: c.Approval, Journal: c.Journal,
+		Nested: outer != nil, FromModel: !invoked,
+		MaxBytes: s.opts.MaxArgumentBytes, MaxDepth: s.opts.MaxArgumentDepth,
+	}
+	var r Result
+	switch c.Mode {
+	case Run:
+		r.Decision = current.guard.Do(ctx, req, func(d *authz.Decision) authz.Outcome {
+			b := &body[D]{set: s, tool: current.byName[c.Name], deps: deps, decision: d}
+			b.Caller, b.Principal, b.Inherited = ctx, p, c.Facts
+			return b.run(&r)
+		})
+	case Spend:
+		r.Decision = current.guard.Do(ctx, req, func(*authz.Decision) authz.Outcome { return authz.Outcome{} })
+	case Propose:
+		r.Decision = current.guard.Propose(ctx, req)
+	default:
+		r.Decision = current.guard.Decide(ctx, req)
+	}
+	if err := r.Decision.Err(); err != nil {
+		r.Err, r.Output = err, Output{}
+	}
+	if outer != nil {
+		outer.Learn(r.Untrusted, r.Completed)
+	}
+	s.opts.report(&r)
+	return r
+}
+
+// CallAs is [Set.Call] for the application's own handlers. It returns the
+// tool's result as an Out, or the [Result.Err].
+func CallAs[Out, D any](ctx context.Context, s *Set[D], deps D, c Call) (Out, error) {
+	return resultAs[Out](s.Call(ctx, deps, c))
+}
+
+// Invoke calls a tool from inside another, through every step, as the same
+// principal and with the same facts. args is anything that encoding/json writes
+// as an object; nil means {}. Return its error, and a refusal reaches the model
+// as it is. It never waits for approval.
+func Invoke[Out any](ctx context.Context, name string, args any) (out Out, err error) {
+	f := frame.From(ctx)
+	if f == nil {
+		return out, (&authz.Decision{Refusal: authz.NoContext, Tool: name, Detail: "Invoke was called outside a tool."}).Err()
+	}
+	text, err := json.Marshal(args)
+	if err != nil {
+		return out, fmt.Errorf("the arguments for %s: %w", name, err)
+	}
+	// A repeat of the outer call repeats these keys, so it is not charged twice.
+	c := &Call{Name: name, Args: string(text), Facts: f.Facts(), Key: f.Key + "." + strconv.Itoa(f.Next())}
+	return resultAs[Out](f.Dispatcher.(invoker).invoke(ctx, c))
+}
+
+type invoker interface {
+	invoke(context.Context, *Call) Result
+}
+
+func (b *body[D]) invoke(ctx context.Context, c *Call) Result {
+	var p authz.Principal
+	if b.Live() {
+		p = b.Principal
+	} else {
+		ctx = context.WithoutCancel(ctx) // so that it is refused for what it is: nobody's
+	}
+	return b.set.dispatch(ctx, b.deps, p, c, true)
+}
+
+func resultAs[Out any](r Result) (out Out, err error) {
+	if r.Err != nil {
+		return out, r.Err
+	}
+	if whole, ok := any(&out).(*Output); ok {
+		*whole = r.Output
+	} else if err := json.Unmarshal(r.Output.value(), &out); err != nil {
+		return out, fmt.Errorf("%s ran, but its result does not fit: %w", r.Decision.Tool, errors.Join(errUnreadable, err))
+	}
+	return out, nil
+}
+
+// Principal returns who a tool's body is running for. Outside a dispatch, or
+// after it has ended, the error is [authz.NoContext].
+func Principal(ctx context.Context) (authz.Principal, error) {
+	if f := frame.From(ctx); f != nil && f.Live() && !f.Principal.UID.IsZero() {
+		return f.Principal, nil
+	}
+	return authz.Principal{}, authz.NoContext
+}
+
+// Key returns the key of the call that a tool's body is serving, or "". It is
+// the same when the call is repeated, so pass it on as an idempotency key.
+func Key(ctx context.Context) string {
+	if f := frame.From(ctx); f != nil {
+		return f.Key
+	}
+	return ""
+}

@@ -1,0 +1,148 @@
+package tools
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/value"
+)
+
+// Verbosity is how much the _authz member of a result says.
+type Verbosity int
+
+// The verbosities.
+const (
+	// Summary says what policy changed, and is left out if it changed nothing.
+	Summary Verbosity = iota
+	// Verbose is always present, and adds the principal, the final arguments
+	// and each rejected value.
+	Verbose
+	// Debug adds the determining policies. It lets a model tell a resource that
+	// is forbidden from one that is missing, so keep it out of production.
+	Debug
+)
+
+var verbosities = []string{"summary", "verbose", "debug"}
+
+// MarshalText returns "summary", "verbose" or "debug".
+func (v Verbosity) MarshalText() ([]byte, error) {
+	if v < Summary || v > Debug {
+		return nil, fmt.Errorf("%d is no verbosity", int(v))
+	}
+	return []byte(verbosities[v]), nil
+}
+
+// UnmarshalText reads "summary", "verbose" or "debug".
+func (v *Verbosity) UnmarshalText(text []byte) error {
+	i := slices.Index(verbosities, string(text))
+	if i < 0 {
+		return fmt.Errorf("the verbosity %q is not summary, verbose or debug", text)
+	}
+	*v = Verbosity(i)
+	return nil
+}
+
+// An object is a JSON object being written. Envelopes are written by hand
+// because reflection would cost more than the decision that they report.
+type object []byte
+
+func (o object) key(name string) object {
+	if o[len(o)-1] != '{' {
+		o = append(o, ',')
+	}
+	return append(value.AppendString(o, name), ':')
+}
+
+// text and raw add a member, unless it is empty.
+func (o object) text(name, s string) object {
+	if s == "" {
+		return o
+	}
+	return value.AppendString(o.key(name), s)
+}
+
+func (o object) raw(name string, json []byte) object {
+	if len(json) == 0 {
+		return o
+	}
+	return append(o.key(name), json...)
+}
+
+func (o object) list(name string, texts []string) object {
+	o = append(o.key(name), '[')
+	for i, s := range texts {
+		if i > 0 {
+			o = append(o, ',')
+		}
+		o = value.AppendString(o, s)
+	}
+	return append(o, ']')
+}
+
+// silent reports whether a served call has no envelope.
+func (v Verbosity) silent(d *authz.Decision) bool {
+	return v == Summary && d.Refusal == "" && len(d.Rejected) == 0 && len(d.Defaults) == 0
+}
+
+// envelope appends the value of _authz. guidance is for a refusal; a narrowed
+// call has its own.
+func (v Verbosity) envelope(o object, d *authz.Decision, guidance string) object {
+	served := d.Refusal == ""
+	if o = append(o, '{'); served {
+		o = o.text("decision", "allow")
+	} else {
+		o = o.text("decision", "deny")
+	}
+	if v >= Verbose && !d.Principal.IsZero() {
+		o = o.text("principal", d.Principal.String())
+	}
+	if d.Action != "" {
+		o = o.text("action", d.Action).text("resource", d.Resource.String())
+	}
+	if v >= Verbose && served {
+		o = o.raw("processed", d.Args)
+	}
+	// A denial says no more than this, so that every denial reads alike.
+	if d.Refusal != authz.AuthzDenied {
+		o = v.changes(o, d).raw("allowed", d.Allowed).text("request_id", d.RequestID)
+	}
+	if served && len(d.Narrowed) > 0 {
+		guidance = "This result is real, but policy changed these arguments first: " + strings.Join(d.Narrowed, ", ") +
+			". Tell the user, and do not retry the old values."
+	}
+	if o = o.text("guidance", guidance); v >= Debug {
+		o = o.list("determining_policies", d.Policies)
+	}
+	return append(o, '}')
+}
+
+// changes appends what policy did to the arguments.
+func (v Verbosity) changes(o object, d *authz.Decision) object {
+	if len(d.Rejected) > 0 {
+		o = append(o.key("rejected"), '[')
+		for i, r := range d.Rejected {
+			if i > 0 {
+				o = append(o, ',')
+			}
+			o = append(o, '{').text("name", r.Name).text("rule", r.Rule).text("reason", r.Reason).text("policy", r.Policy)
+			if v >= Verbose {
+				o = o.raw("value", r.Value)
+			}
+			o = append(o, '}')
+		}
+		o = append(o, ']')
+	}
+	if len(d.Defaults) > 0 {
+		o = append(o.key("defaults_applied"), '{')
+		for _, used := range d.Defaults {
+			o = o.raw(used.Name, used.Value)
+		}
+		o = append(o, '}')
+	}
+	if len(d.Narrowed) > 0 {
+		o = o.list("narrowed_arguments", d.Narrowed)
+	}
+	return o
+}

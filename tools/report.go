@@ -1,0 +1,119 @@
+package tools
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/value"
+	"github.com/bridle/bridle/model"
+)
+
+// report words a result for the model.
+func (o *SetOptions) report(r *Result) {
+	var buffer [1024]byte
+	text, decision, guidance := append(object(buffer[:0]), '{'), r.Decision, ""
+	switch err := r.Err.(type) { //nolint:errorlint // dispatch sets Err to one of these, unwrapped
+	case *authz.RefusedError:
+		if decision = err.Decision; decision != r.Decision {
+			guidance = "This refusal is of a call that " + r.Decision.Tool + " made, which may already have done other work."
+		}
+		text = text.text("error", string(decision.Refusal)).text("detail", decision.Detail)
+	case *FailedError:
+		name, detail := o.describe(err)
+		text = text.text("error", name).text("detail", clip(detail, o.MaxResultBytes))
+	default:
+		text = o.served(text, r.Output.value())
+	}
+
+	start := 0
+	if !o.Verbosity.silent(decision) {
+		text = text.key("_authz")
+		start = len(text)
+		text = o.Verbosity.envelope(text, decision, guidance)
+	}
+	if r.Text = string(append(text, '}')); start > 0 {
+		r.Envelope = r.Text[start:len(text)]
+	}
+}
+
+// served appends the members that stand for a tool's result.
+func (o *SetOptions) served(text object, result []byte) object {
+	switch {
+	case len(result) > o.MaxResultBytes:
+		kept := clip(string(result[:o.MaxResultBytes]), o.MaxResultBytes)
+		note := fmt.Sprintf("The result took %d bytes, and was cut to its first %d. Ask for less.", len(result), len(kept))
+		return text.text("result", kept).text("truncated", note)
+	case result[0] == '{' && !hasEnvelope(result):
+		return append(text, result[1:len(result)-1]...)
+	default:
+		return text.raw("result", result)
+	}
+}
+
+// hasEnvelope reports whether an object has its own _authz member, however
+// spelled, which must not pass for ours.
+func hasEnvelope(object []byte) bool {
+	if !bytes.Contains(object, []byte("_authz")) && !bytes.Contains(object, []byte(`\u`)) {
+		return false
+	}
+	var members map[string]json.RawMessage
+	return json.Unmarshal(object, &members) != nil || members["_authz"] != nil
+}
+
+// clip returns as much of s as fits in limit bytes once quotes are escaped.
+func clip(s string, limit int) string {
+	for i := range len(s) {
+		if s[i] == '"' || s[i] == '\\' {
+			limit--
+		}
+		if i >= limit {
+			s = s[:i]
+			break
+		}
+	}
+	return strings.ToValidUTF8(s, "")
+}
+
+func (o *SetOptions) describe(f *FailedError) (name, detail string) {
+	switch {
+	case errors.Is(f, authz.OutcomeUnknown):
+		name, detail = string(authz.OutcomeUnknown), "The tool "+f.Tool+" did not finish, and may have taken effect. Do not call it again: check what happened, or tell the user."
+	case errors.Is(f, authz.Cancelled):
+		name, detail = string(authz.Cancelled), "The call to "+f.Tool+" was cancelled."
+	case errors.Is(f, ErrTimeout):
+		name, detail = "ToolFailed", "The tool "+f.Tool+" ran out of time."
+	default:
+		name, detail = "ToolFailed", "The tool "+f.Tool+" failed."
+	}
+	if told, ok := errors.AsType[toldError](f); o.ShowErrors {
+		detail += " " + f.Err.Error()
+	} else if ok {
+		detail += " " + told.Error()
+	}
+	return name, detail
+}
+
+// value returns the result as JSON: the structured result, else its text.
+func (o Output) value() []byte {
+	if len(o.JSON) > 0 {
+		return o.JSON
+	}
+	if text := (model.Message{Parts: o.Parts}).Text(); text != "" {
+		return value.AppendString(nil, text)
+	}
+	return []byte("{}")
+}
+
+func (o Output) size() int {
+	n := len(o.JSON)
+	for _, p := range o.Parts {
+		if n += len(p.Text); p.Image != nil {
+			n += len(p.Image.Data)
+		}
+	}
+	return n
+}

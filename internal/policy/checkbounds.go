@@ -203,7 +203,7 @@ func (c *boundChecker) ceilings() {
 		}
 		tools := c.toolsOf(actions[p])
 		for _, b := range p.Ceilings {
-			c.arguments(boundSite{b, fmt.Sprintf("the ceiling of policy %.80q", p.ID), p.File, p.Line}, named, tools)
+			c.arguments(boundSite{b, fmt.Sprintf("the ceiling of policy %.80q", p.ID), p.File, p.LineOf("@constraints")}, named, tools)
 		}
 	}
 }
@@ -211,6 +211,11 @@ func (c *boundChecker) ceilings() {
 // arguments checks a bound against the tools of the actions that it names, and
 // reports whether each of its arguments was found in some tool.
 func (c *boundChecker) arguments(at boundSite, actions []string, tools []*Tool) (allFound bool) {
+	for _, v := range at.Deny {
+		if strings.Contains(v.Text, ", ") || strings.Contains(v.Text, " - ") {
+			c.report(at, true, "denies the one value %.80s: if that is several, make each an item of the list", v)
+		}
+	}
 	if len(tools) == 0 {
 		return false
 	}

@@ -3,6 +3,7 @@ package policy
 import (
 	"iter"
 	"maps"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -44,9 +45,12 @@ func (c *boundChecker) strayActions() {
 type granteeMention struct {
 	uid cedar.EntityUID
 	at  boundSite
-	// role is "is for", "is of" or "is in", and reads on from at's title.
+	// role is asHolder, asMember or asGroup.
 	role string
 }
+
+// The roles of a mention, worded to read on from its title.
+const asHolder, asMember, asGroup = "is for", "is of", "is in"
 
 // strayEntities warns of a holder, member or group that appears nowhere else,
 // but nearly matches an entity or a type that does. It is no error, since an
@@ -54,11 +58,11 @@ type granteeMention struct {
 func (c *boundChecker) strayEntities() {
 	var mentions []granteeMention
 	for _, b := range c.dir.Bounds {
-		mentions = append(mentions, granteeMention{b.To, grantSite(b), "is for"})
+		mentions = append(mentions, granteeMention{b.To, grantSite(b), asHolder})
 	}
 	for _, m := range c.dir.Memberships {
 		at := boundSite{title: "a membership", file: m.File, line: m.Line}
-		mentions = append(mentions, granteeMention{m.Member, at, "is of"}, granteeMention{m.In, at, "is in"})
+		mentions = append(mentions, granteeMention{m.Member, at, asMember}, granteeMention{m.In, at, asGroup})
 	}
 	if mentions == nil {
 		return
@@ -82,6 +86,16 @@ func (c *boundChecker) strayEntities() {
 		}
 	}
 	near, nearTypes := nearMisses(strays, maps.Keys(known)), nearMisses(strayTypes, maps.Keys(knownTypes))
+	// A group may exist only here, as the holder of a bound and the group of a membership.
+	var holders, groups []cedar.EntityUID
+	for _, m := range mentions {
+		if m.role == asGroup {
+			groups = append(groups, m.uid)
+		} else if m.role == asHolder && !known[m.uid] && near[m.uid].IsZero() {
+			holders = append(holders, m.uid)
+		}
+	}
+	maps.Copy(near, nearMisses(holders, slices.Values(groups)))
 	for _, m := range mentions {
 		if meant, ok := nearTypes[typeAsUID(m.uid.Type)]; ok {
 			c.report(m.at, true, "%s %.80s, whose type appears nowhere else (did you mean %.80s?)", m.role, m.uid, string(meant.ID))
@@ -133,8 +147,9 @@ func scopeUIDs(s cedarx.Scope) []cedar.EntityUID {
 // with its id. Two ids an edit apart share a spelling with a letter left out, so
 // an index of those spellings saves comparing every pair.
 func nearMisses(strays []cedar.EntityUID, known iter.Seq[cedar.EntityUID]) map[cedar.EntityUID]cedar.EntityUID {
+	near := map[cedar.EntityUID]cedar.EntityUID{}
 	if len(strays) == 0 {
-		return nil
+		return near
 	}
 	const perSpelling = 8
 	index, seen := map[string][]cedar.EntityUID{}, map[cedar.EntityUID]bool{}
@@ -149,7 +164,6 @@ func nearMisses(strays []cedar.EntityUID, known iter.Seq[cedar.EntityUID]) map[c
 			}
 		}
 	}
-	near := map[cedar.EntityUID]cedar.EntityUID{}
 	for uid := range known {
 		for spelling := range shortSpellings(string(uid.ID)) {
 			for _, stray := range index[string(spelling)] {

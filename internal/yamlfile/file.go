@@ -145,6 +145,8 @@ func syntaxHint(e *yaml.LoadError, text []byte) string {
 		switch {
 		case strings.ContainsAny(indent, "\t\u00a0"):
 			return " (indent with plain spaces, not tabs or no-break spaces)"
+		case strings.HasPrefix(line, "%YAML"):
+			return " (remove the %YAML line)"
 		case strings.Contains(e.Message, "escape"):
 			return " (a backslash stays as it is only in 'single quotes')"
 		case strings.Contains(e.Message, "did not find expected"), strings.Contains(e.Message, "not allowed"):

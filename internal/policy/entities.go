@@ -281,6 +281,8 @@ func jsonSlipHint(rest []byte) string {
 	switch {
 	case first == '/' || first == '#':
 		return " (JSON has no comments)"
+	case first == '`':
+		return " (remove the Markdown fence)"
 	case first == ']' || first == '}' || first == ',' && (next == ']' || next == '}'):
 		return " (JSON allows no comma after the last item)"
 	case strings.ContainsRune("'“”‘’", first):

@@ -72,6 +72,7 @@ func TestAMistakeInEntitiesStopsTheLoad(t *testing.T) {
 		{"deep nesting", `"7"`, strings.Repeat("[", 99) + strings.Repeat("]", 99), "8: error: User::\"alice\" has tags that cannot be read: the JSON nests deeper"},
 		{"a trailing comma", "[]}\n", "[]},\n", "(JSON allows no comma after the last item)"},
 		{"a comment", "  {\n", "  // staff\n  {\n", "2: error: invalid JSON: invalid character '/' at start of value (JSON has no comments)"},
+		{"a fence", "[", "```json\n[", "(remove the Markdown fence)"},
 		{"a missing comma", "  },\n", "  }\n", "10: error: invalid JSON"},
 		{"cut off", "\n]\n", "\n", "10: error: the JSON is cut off"},
 		{"two lists", "\n]\n", "\n]\n[]", "12: error: there is more text after the list"},

@@ -134,24 +134,29 @@ func (f *File) syntaxError(err error, text []byte) {
 	f.problemf(line, "invalid YAML: %s%s", message, syntaxHint(e, text))
 }
 
-// syntaxHint names the usual cause of an error, where its line shows one.
+// syntaxHint names the usual cause of an error, where the text shows one.
 func syntaxHint(e *yaml.LoadError, text []byte) string {
+	var previous, line string
 	number := 0
-	for line := range strings.Lines(string(text)) {
-		if number++; number != e.Mark.Line {
-			continue
+	for next := range strings.Lines(string(text)) {
+		if number++; number > e.Mark.Line {
+			break
 		}
-		indent := line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0"))]
-		switch {
-		case strings.ContainsAny(indent, "\t\u00a0"):
-			return " (indent with plain spaces, not tabs or no-break spaces)"
-		case strings.HasPrefix(line, "%YAML"):
-			return " (remove the %YAML line)"
-		case strings.Contains(e.Message, "escape"):
-			return " (a backslash stays as it is only in 'single quotes')"
-		case strings.Contains(e.Message, "did not find expected"), strings.Contains(e.Message, "not allowed"):
-			return ` (check the indentation, and put a value that holds ": " or starts with a bracket in 'single quotes')`
-		}
+		previous, line = line, next
+	}
+	switch {
+	case strings.Contains(previous+line, "\u00a0"):
+		return " (this line or the one before has a no-break space, U+00A0: type a plain one)"
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		return " (indent with spaces, not tabs)"
+	case strings.HasPrefix(line, "```"):
+		return " (remove the Markdown fence)"
+	case strings.HasPrefix(line, "%YAML"):
+		return " (remove the %YAML line)"
+	case strings.Contains(e.Message, "escape"):
+		return " (a backslash stays as it is only in 'single quotes')"
+	case strings.Contains(e.Message, "did not find expected"), strings.Contains(e.Message, "not allowed"):
+		return ` (check the indentation, and use 'single quotes' for a value that holds ": " or starts with a bracket)`
 	}
 	return ""
 }

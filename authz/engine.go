@@ -42,6 +42,8 @@ type Engine struct {
 	fsys  fs.FS
 	opts  Options
 	state atomic.Pointer[state]
+	// stamp is that of the directory in force.
+	stamp atomic.Pointer[policy.Stamp]
 
 	// mu orders loads and declarations, so that each is checked against the other.
 	mu      sync.Mutex
@@ -76,14 +78,20 @@ func Load(fsys fs.FS, opts *Options) (*Engine, error) {
 // Reload reads the directory again, checks it against every declared tool, and
 // puts it in force. After an error the old one stays. A dispatch sees one
 // version throughout.
-func (e *Engine) Reload() error {
+func (e *Engine) Reload() error { return e.reload(nil) }
+
+func (e *Engine) reload(settled *policy.Stamp) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	dir, problems := policy.Read(e.fsys)
+	dir, problems, stamp, err := e.read(settled)
+	if err != nil {
+		return err
+	}
 	found := check(dir, problems, e.declared(nil))
 	if err := loadError(found); err != nil {
 		return err
 	}
+	e.stamp.Store(&stamp)
 	e.warned = map[Problem]bool{}
 	e.warn(found)
 	e.state.Store(newState(dir, nil, nil))

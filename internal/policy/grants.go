@@ -13,17 +13,26 @@ import (
 	"github.com/bridle/bridle/internal/yamlfile"
 )
 
+// maxBoundPairs limits the work that a file can ask for, since a bound's two lists multiply.
+const maxBoundPairs = 1_000_000
+
 // readGrants reads grants.yaml. It leaves out an entry that lacks a part, and
 // the rules of a bound that has a mistake in them.
 func readGrants(file string, text []byte) (bounds []*bound.Bound, memberships []Membership, problems []Problem) {
 	f := yamlfile.Parse(text)
 	top := f.Root().Mapping("bounds", "memberships")
 
-	ids := map[string]int{}
+	ids, pairs := map[string]int{}, 0
 	for _, item := range top.Get("bounds").List("a bound") {
-		if b := readBound(file, item, ids); b != nil {
-			bounds = append(bounds, b)
+		b := readBound(file, item, ids)
+		if b == nil {
+			continue
 		}
+		if len(b.Actions) > (maxBoundPairs-pairs)/len(b.Arguments) {
+			item.Problemf("the bounds cover more than the limit of %d pairs of an action and an argument: put them on groups, or use a grant source", maxBoundPairs)
+			break
+		}
+		bounds, pairs = append(bounds, b), pairs+len(b.Actions)*len(b.Arguments)
 	}
 	for _, item := range top.Get("memberships").List("a membership") {
 		if m := readMembership(file, item); !m.Member.IsZero() && !m.In.IsZero() {

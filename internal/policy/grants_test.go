@@ -84,7 +84,12 @@ grants.yaml@15 User::"bob" Role::"support" 2030-01-31 00:00:00 +0000 UTC
 }
 
 func TestAMistakeInGrantsStopsTheLoad(t *testing.T) {
+	many := "["
+	for i := range 1001 {
+		many += fmt.Sprintf("n%d, ", i)
+	}
 	for _, c := range []struct{ name, old, new, want string }{
+		{"lists that multiply", "orders.search\n    argument: limit", "&a " + many + "]\n    argument: *a", "4: error: the bounds cover more than the limit of 1000000 pairs"},
 		{"a misspelt section", "bounds:", "bound:", `3: error: the file has the unknown key "bound" (did you mean bounds?)`},
 		{"a misspelt rule", "allow:", "alow:", `13: error: a bound has the unknown key "alow" (did you mean allow?)`},
 		{"a plural key", "argument: limit", "arguments: limit", `7: error: a bound has the unknown key "arguments" (did you mean argument?)`},

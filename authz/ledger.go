@@ -1,0 +1,134 @@
+package authz
+
+import (
+	"context"
+	"math/big"
+	"time"
+)
+
+// A ledger is what one subject has spent of one budget. Its head holds the total
+// ever spent, and each spend the total before it. So the sum over any window is
+// the head less the window's first spend: two reads, however many spends there are.
+//
+// The ledger's own value is the head's key, the prefix of its spends, and its lock.
+type ledger string
+
+type ledgerHead struct {
+	Total *big.Int `json:"total"`
+	// First and Last are the times of spends, in Unix nanoseconds. Any from before
+	// First belong to an earlier head, which expired.
+	First int64 `json:"first"`
+	Last  int64 `json:"last"`
+	// Keep is the longest window that any policy has had on the ledger.
+	Keep time.Duration `json:"keep"`
+}
+
+type ledgerSpend struct {
+	// At is in Unix nanoseconds, and higher than that of each spend before.
+	At     int64    `json:"at"`
+	Before *big.Int `json:"before"`
+	Amount int64    `json:"amount"`
+}
+
+func newLedger(name, subject string) ledger { return ledger("budget/" + digestOf(name, subject)) }
+
+func (l ledger) prefix() string { return string(l) + "/" }
+
+func (l ledger) head(ctx context.Context, r StoreReader) (*ledgerHead, error) {
+	h, err := fetch[ledgerHead](ctx, r, string(l))
+	if h == nil {
+		h = &ledgerHead{}
+	}
+	if h.Total == nil {
+		h.Total = new(big.Int)
+	}
+	return h, err
+}
+
+// spentSince returns the sum of the spends from a time on, and the time of the first of them.
+func (l ledger) spentSince(ctx context.Context, r StoreReader, h *ledgerHead, from int64) (sum *big.Int, first int64, err error) {
+	sum = new(big.Int)
+	if h.First == 0 || from > h.Last {
+		return sum, 0, nil
+	}
+	found, err := r.Scan(ctx, l.prefix()+sortable(max(from, h.First)), l.prefix()+sortable(h.Last+1), 1)
+	if err != nil || len(found) == 0 {
+		return sum, 0, err
+	}
+	s, err := unstore[ledgerSpend](found[0])
+	if err != nil {
+		return sum, 0, err
+	}
+	return sum.Sub(h.Total, s.before()), s.At, nil
+}
+
+func (s *ledgerSpend) before() *big.Int {
+	if s.Before == nil {
+		return new(big.Int)
+	}
+	return s.Before
+}
+
+// lastToLeave returns the time of the latest spend that must leave the window,
+// which starts at from, for the rest to sum to at most room. It bisects, and
+// may be up to a second late.
+func (l ledger) lastToLeave(ctx context.Context, r StoreReader, h *ledgerHead, from, room int64) (int64, error) {
+	_, low, err := l.spentSince(ctx, r, h, from)
+	high := h.Last
+	// The first probe settles the usual case: the oldest spend alone has to leave.
+	for probe := low; err == nil && low < high; probe = low + (high-low)/2 {
+		var after *big.Int
+		var next int64
+		if after, next, err = l.spentSince(ctx, r, h, probe+1); after.Cmp(big.NewInt(room)) <= 0 {
+			high = probe
+		} else {
+			low = next
+		}
+		if high-low <= int64(time.Second) {
+			break
+		}
+	}
+	return high, err
+}
+
+// add returns the writes that record a spend, and the time that names it.
+func (l ledger) add(h *ledgerHead, amount int64, now time.Time, keep time.Duration) ([]StoreEntry, int64) {
+	s := ledgerSpend{At: max(now.UnixNano(), h.Last+1), Before: h.Total, Amount: amount}
+	next := ledgerHead{Total: new(big.Int).Add(h.Total, big.NewInt(amount)), First: h.First, Last: s.At, Keep: max(h.Keep, keep)}
+	if next.First == 0 {
+		next.First = s.At
+	}
+	return []StoreEntry{l.entry(&next, &s), stored(string(l), next, next.expiry(s.At))}, s.At
+}
+
+// release returns the writes that take back the spend made at a time. It
+// rewrites the spends made since, which are those of calls that overlapped it.
+func (l ledger) release(ctx context.Context, r StoreReader, at int64) ([]StoreEntry, error) {
+	h, err := l.head(ctx, r)
+	if err != nil || h.First == 0 || at < h.First {
+		return nil, err
+	}
+	key := l.prefix() + sortable(at)
+	released, err := fetch[ledgerSpend](ctx, r, key)
+	if released == nil {
+		return nil, err
+	}
+	amount := big.NewInt(released.Amount)
+	h.Total.Sub(h.Total, amount)
+	writes := []StoreEntry{{Key: key}, stored(string(l), h, h.expiry(h.Last))}
+	err = scanAll(ctx, r, l.prefix(), sortable(at+1), func(_ string, s *ledgerSpend) error {
+		s.Before = new(big.Int).Sub(s.before(), amount)
+		writes = append(writes, l.entry(h, s))
+		return nil
+	})
+	return writes, err
+}
+
+func (l ledger) entry(h *ledgerHead, s *ledgerSpend) StoreEntry {
+	return stored(l.prefix()+sortable(s.At), s, h.expiry(s.At))
+}
+
+// expiry outlasts the window by a day, so that one which is lengthened has some past to count.
+func (h *ledgerHead) expiry(at int64) time.Time {
+	return time.Unix(0, at).Add(h.Keep).Add(24 * time.Hour)
+}

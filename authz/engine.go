@@ -33,6 +33,10 @@ type Options struct {
 	Entities map[cedar.EntityType]EntitySource
 	// Grants adds bounds and memberships to those of grants.yaml.
 	Grants GrantSource
+	// Store keeps approvals, budgets and run-time grants. The default is in memory.
+	Store Store
+	// Approvals sets how long requests last, and who is told of them.
+	Approvals ApprovalOptions
 	// Logger is told of warnings and outages. The default is [slog.Default].
 	Logger *slog.Logger
 }
@@ -45,6 +49,8 @@ type Engine struct {
 	// stamp is that of the directory in force.
 	stamp atomic.Pointer[policy.Stamp]
 
+	// regrant lets one dispatch at a time read the run-time grants anew.
+	regrant sync.Mutex
 	// mu orders loads and declarations, so that each is checked against the other.
 	mu      sync.Mutex
 	guards  map[weak.Pointer[Guard]]struct{}
@@ -63,6 +69,12 @@ func Load(fsys fs.FS, opts *Options) (*Engine, error) {
 		e.opts = *opts
 	}
 	e.opts.Logger = cmp.Or(e.opts.Logger, slog.Default())
+	if e.opts.Store == nil {
+		e.opts.Store = NewMemoryStore()
+	}
+	if a := e.opts.Approvals; min(a.Wait, a.Valid, a.Block) < 0 {
+		return nil, errors.New("authz: the times in Options.Approvals cannot be negative; leave one zero for its default")
+	}
 	e.opts.Entities = maps.Clone(e.opts.Entities)
 	for entityType, source := range e.opts.Entities {
 		if _, err := cedar.NewEntityType(string(entityType)); err != nil || source == nil || entityType == actionType {

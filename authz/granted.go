@@ -1,6 +1,259 @@
 package authz
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
 
-// current returns the state in force.
-func (e *Engine) current(context.Context) (*state, error) { return e.state.Load(), nil }
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/authz/audit"
+	"github.com/bridle/bridle/internal/bound"
+	"github.com/bridle/bridle/internal/ident"
+)
+
+const (
+	// grantsVersion holds a token that changes with the run-time grants, and is their lock.
+	grantsVersion = "grants"
+	grantPrefix   = "grant/"
+)
+
+// A storedGrant is one bound or one membership.
+type storedGrant struct {
+	Bound      *Bound      `json:"bound,omitempty"`
+	Membership *Membership `json:"membership,omitempty"`
+	// Order keeps grants as they were made, since the first default wins a tie.
+	Order int64 `json:"order,omitzero"`
+}
+
+func (g Grants) each() (all []storedGrant) {
+	for _, b := range g.Bounds {
+		all = append(all, storedGrant{Bound: &b})
+	}
+	for _, m := range g.Memberships {
+		all = append(all, storedGrant{Membership: &m})
+	}
+	return all
+}
+
+func (g storedGrant) String() string {
+	if g.Bound != nil {
+		return fmt.Sprintf("bound %q", g.Bound.ID)
+	}
+	return fmt.Sprintf("membership of %s in %s", g.Membership.Member, g.Membership.In)
+}
+
+func (g storedGrant) key() string { return grantPrefix + digestOf(g.String()) }
+
+// current returns the state in force. It costs one read of the store, unless
+// the run-time grants have changed.
+func (e *Engine) current(ctx context.Context) (*state, error) {
+	version, err := e.opts.Store.Get(ctx, grantsVersion)
+	if err != nil {
+		return nil, fmt.Errorf("the store: %w", err)
+	}
+	if s := e.state.Load(); s.version == version {
+		return s, nil
+	}
+	e.regrant.Lock()
+	defer e.regrant.Unlock()
+	if s := e.state.Load(); s.version == version {
+		return s, nil
+	}
+	grants, version, err := e.readGrants(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("the store: %w", err)
+	}
+	bounds := make([]*bound.Bound, len(grants.Bounds))
+	for i, b := range grants.Bounds {
+		if bounds[i], err = b.compile(); err != nil {
+			return nil, fmt.Errorf("the store: %w", err)
+		}
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s := newState(e.state.Load().dir, bounds, grants.Memberships)
+	s.version = version
+	e.state.Store(s)
+	e.signal()
+	return s, nil
+}
+
+// readGrants returns one version of the run-time grants.
+func (e *Engine) readGrants(ctx context.Context) (grants Grants, version string, err error) {
+	var all []*storedGrant
+	err = e.opts.Store.Update(ctx, []string{grantsVersion}, func(from StoreReader, _ time.Time) (_ []StoreEntry, err error) {
+		if version, err = from.Get(ctx, grantsVersion); err != nil {
+			return nil, err
+		}
+		return nil, scanAll(ctx, from, grantPrefix, "", func(g *storedGrant) error {
+			all = append(all, g)
+			return nil
+		})
+	})
+	slices.SortStableFunc(all, func(a, b *storedGrant) int { return cmp.Compare(a.Order, b.Order) })
+	for _, g := range all {
+		if g.Bound != nil {
+			grants.Bounds = append(grants.Bounds, *g.Bound)
+		} else if m := g.Membership; m != nil && (m.Expires.IsZero() || time.Now().Before(m.Expires)) {
+			grants.Memberships = append(grants.Memberships, *m)
+		}
+	}
+	return grants, version, err
+}
+
+// storedBounds returns the run-time bounds that the world's principal is under.
+func (w *world) storedBounds() (bounds []*bound.Bound) {
+	for _, holder := range w.subject.lineage {
+		for _, b := range w.state.grants.bounds[holder.uid] {
+			if b.order >= len(w.state.dir.Bounds) {
+				bounds = append(bounds, b.Bound)
+			}
+		}
+	}
+	return bounds
+}
+
+// Grants returns the run-time grants that are in force, oldest first.
+// Those of grants.yaml and of a [GrantSource] are not among them.
+func (e *Engine) Grants(ctx context.Context) (Grants, error) {
+	grants, _, err := e.readGrants(ctx)
+	if err != nil {
+		return Grants{}, outage(err)
+	}
+	return grants, nil
+}
+
+// Grant stores bounds and memberships, all or none. They are in force at the next
+// dispatch of every engine that shares the store. A bound is checked against the
+// declared tools, and its id must be new. A membership that was granted before
+// takes the new expiry. Mistakes are reported together, as a [*LoadError].
+//
+// Policy is not asked who may grant: by is only recorded.
+func (e *Engine) Grant(ctx context.Context, by Principal, grants Grants) error {
+	return e.changeGrants(ctx, by, "add", grants, e.checkGrants(grants), func(g storedGrant, old *storedGrant) (*storedGrant, string) {
+		if g.Bound != nil && old != nil {
+			return nil, "has already been granted: revoke it first, or choose another id"
+		}
+		return &g, ""
+	})
+}
+
+// Revoke removes run-time grants, all or none: bounds by their ID alone, and
+// memberships by Member and In. One that is not there is a mistake, as in [Engine.Grant].
+func (e *Engine) Revoke(ctx context.Context, by Principal, grants Grants) error {
+	return e.changeGrants(ctx, by, "revoke", grants, nil, func(_ storedGrant, old *storedGrant) (*storedGrant, string) {
+		if old == nil {
+			return nil, "is not among the run-time grants (one in grants.yaml is removed there)"
+		}
+		return nil, ""
+	})
+}
+
+// changeGrants replaces each grant's entry by what next returns, unless that or
+// problems holds a mistake. The records are written before the commit.
+func (e *Engine) changeGrants(ctx context.Context, by Principal, verb string, grants Grants, problems []Problem,
+	next func(given storedGrant, old *storedGrant) (_ *storedGrant, mistake string),
+) error {
+	err := e.opts.Store.Update(ctx, []string{grantsVersion}, func(from StoreReader, now time.Time) ([]StoreEntry, error) {
+		writes, seen := []StoreEntry{stored(grantsVersion, ident.New(), time.Time{})}, map[string]bool{}
+		var changed []*storedGrant
+		for i, given := range grants.each() {
+			w := StoreEntry{Key: given.key()}
+			old, err := fetch[storedGrant](ctx, from, w.Key)
+			if err != nil {
+				return nil, err
+			}
+			g, mistake := next(given, old)
+			if seen[w.Key] {
+				mistake = "is given twice"
+			}
+			if seen[w.Key] = true; mistake != "" {
+				problems = append(problems, Problem{Message: fmt.Sprint(given, " ", mistake)})
+			}
+			if g != nil {
+				g.Order = now.UnixNano() + int64(i)
+				if w = stored(w.Key, g, time.Time{}); g.Membership != nil {
+					w.Expires = g.Membership.Expires
+				}
+			}
+			writes, changed = append(writes, w), append(changed, cmp.Or(g, old))
+		}
+		if err := loadError(problems); err != nil || changed == nil {
+			return nil, err
+		}
+		return writes, e.recordGrants(ctx, by, verb, changed)
+	})
+	if _, mistaken := errors.AsType[*LoadError](err); mistaken {
+		return err
+	} else if err != nil {
+		return outage(err)
+	}
+	// The change stands even if this fails: the next dispatch reads it again.
+	_, _ = e.current(ctx)
+	return nil
+}
+
+func (e *Engine) recordGrants(ctx context.Context, by Principal, verb string, grants []*storedGrant) error {
+	for _, g := range grants {
+		r := &audit.Record{Kind: audit.Grant, Time: time.Now(), Labels: by.Labels, Result: verb}
+		if !by.anonymous() {
+			r.Principal = by.UID.String()
+		}
+		var err error
+		if r.Grant, err = json.Marshal(storedGrant{Bound: g.Bound, Membership: g.Membership}); err == nil {
+			err = e.audit(ctx, r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkGrants holds grants to the checks of a load.
+func (e *Engine) checkGrants(grants Grants) (problems []Problem) {
+	e.mu.Lock()
+	dir, tools := e.state.Load().dir, governed(e.declared(nil))
+	e.mu.Unlock()
+	for _, g := range grants.each() {
+		mistake := func(message string) { problems = append(problems, Problem{Message: fmt.Sprint(g, " ", message)}) }
+		if m := g.Membership; m != nil {
+			switch {
+			case !nameable(m.Member) || !nameable(m.In):
+				mistake(`needs a member and a group, such as User::"bob" and Role::"support"`)
+			case m.Member == m.In:
+				mistake("puts an entity in itself")
+			case !m.Expires.IsZero() && (!m.Expires.After(time.Now()) || m.Expires.Year() > 9999):
+				mistake("expires at " + m.Expires.Format(time.RFC3339) + ", which must be in the future, before the year 10000")
+			}
+			continue
+		}
+		b, err := g.Bound.compile()
+		switch {
+		case err != nil:
+			problems = append(problems, Problem{Message: err.Error()})
+		case !nameable(b.To):
+			mistake(`needs a holder such as User::"bob"`)
+		case slices.ContainsFunc(dir.Bounds, func(other *bound.Bound) bool { return other.ID == b.ID }):
+			mistake("has the id of one in grants.yaml: choose another")
+		default:
+			for _, p := range dir.CheckBound(b, tools) {
+				if problems = append(problems, Problem(p)); p.Warning {
+					e.opts.Logger.Warn("a grant may be mistaken", "problem", Problem(p).String())
+				}
+			}
+		}
+	}
+	return problems
+}
+
+// nameable reports whether a policy could name uid.
+func nameable(uid cedar.EntityUID) bool {
+	_, err := cedar.NewEntityType(string(uid.Type))
+	return err == nil && uid.ID != ""
+}

@@ -116,7 +116,7 @@ func (l ledger) release(ctx context.Context, r StoreReader, at int64) ([]StoreEn
 	amount := big.NewInt(released.Amount)
 	h.Total.Sub(h.Total, amount)
 	writes := []StoreEntry{{Key: key}, stored(string(l), h, h.expiry(h.Last))}
-	err = scanAll(ctx, r, l.prefix(), sortable(at+1), func(_ string, s *ledgerSpend) error {
+	err = scanAll(ctx, r, l.prefix(), sortable(at+1), func(s *ledgerSpend) error {
 		s.Before = new(big.Int).Sub(s.before(), amount)
 		writes = append(writes, l.entry(h, s))
 		return nil

@@ -3,6 +3,7 @@ package authz
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -18,6 +19,10 @@ type state struct {
 	dir     *policy.Directory
 	grants  grantIndex
 	actions cache.Map[string, *actionIndex]
+	// version is that of the run-time grants, and empty if there never were any.
+	version string
+	// windows are the longest of each budget, by its name.
+	windows map[string]time.Duration
 }
 
 // newState indexes a directory together with grants made at run time.
@@ -26,7 +31,7 @@ func newState(dir *policy.Directory, bounds []*bound.Bound, memberships []Member
 	for _, m := range dir.Memberships {
 		all = append(all, Membership{Member: m.Member, In: m.In, Expires: m.Expires})
 	}
-	return &state{dir: dir, grants: indexGrants(slices.Concat(dir.Bounds, bounds), append(all, memberships...))}
+	return &state{dir: dir, windows: longestWindows(dir.Policies), grants: indexGrants(slices.Concat(dir.Bounds, bounds), append(all, memberships...))}
 }
 
 // A grantIndex finds grants by the entity that holds them.

@@ -19,8 +19,12 @@ const storedFormat = "v1 "
 
 // stored returns the entry that holds v, which is a type that always marshals.
 func stored(key string, v any, expires time.Time) StoreEntry {
-	text, _ := json.Marshal(v)
-	return StoreEntry{Key: key, Value: storedFormat + string(text), Expires: expires}
+	var text strings.Builder
+	text.WriteString(storedFormat)
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // which would respell a request's arguments
+	_ = encoder.Encode(v)
+	return StoreEntry{Key: key, Value: strings.TrimSpace(text.String()), Expires: expires}
 }
 
 // fetch returns what is stored under key, or nil.
@@ -45,7 +49,7 @@ func unstore[T any](e StoreEntry) (*T, error) {
 }
 
 // scanAll calls visit with each value whose key is prefix followed by something in [from, "~").
-func scanAll[T any](ctx context.Context, r StoreReader, prefix, from string, visit func(key string, v *T) error) error {
+func scanAll[T any](ctx context.Context, r StoreReader, prefix, from string, visit func(*T) error) error {
 	const page = 500
 	for from = prefix + from; ; {
 		found, err := r.Scan(ctx, from, prefix+"~", page)
@@ -55,7 +59,7 @@ func scanAll[T any](ctx context.Context, r StoreReader, prefix, from string, vis
 		for _, e := range found {
 			v, err := unstore[T](e)
 			if err == nil {
-				err = visit(e.Key, v)
+				err = visit(v)
 			}
 			if err != nil {
 				return err

@@ -121,6 +121,9 @@ func (g *Guard) enter(w *world) (*view, error) {
 	if err := g.checkBounds(w.state.dir, w.subject.bounds); err != nil {
 		return nil, fmt.Errorf("the source of grants: %w", err)
 	}
+	if err := g.checkBounds(w.state.dir, w.storedBounds()); err != nil {
+		return nil, fmt.Errorf("a run-time grant: %w", err)
+	}
 	v = &view{subject: w.subject, plans: make([]atomic.Pointer[plan], len(g.tools))}
 	b.views.Put(w.principal.UID, v)
 	return v, nil

@@ -27,6 +27,8 @@ type world struct {
 	// granted is what the application's grant source gave.
 	granted grantIndex
 	seen    map[cedar.EntityUID]sighting
+	// pinned are the entities that an approval request brought with it.
+	pinned map[cedar.EntityUID]sighting
 
 	// err is a source's failure. Cedar cannot be told of one, so whoever
 	// evaluates a policy must look here before trusting the answer.
@@ -52,6 +54,9 @@ func (w *world) Get(uid cedar.EntityUID) (cedar.Entity, bool) {
 func (w *world) look(uid cedar.EntityUID) sighting {
 	if w.subject != nil && uid == w.subject.entity.UID {
 		return sighting{w.subject.entity, true}
+	}
+	if s, ok := w.pinned[uid]; ok {
+		return s
 	}
 	var s sighting
 	s.entity, s.exists = w.state.dir.Entities[uid]

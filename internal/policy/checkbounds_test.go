@@ -122,7 +122,7 @@ func TestANameThatAppearsNowhereElseIsQuestioned(t *testing.T) {
 		{"another number", held(`Team::"team-2"`), ""},
 		{"swapped letters", held(`User::"alcie"`), `warning: bound "grants.yaml:1" is for User::"alcie", which appears nowhere else (did you mean User::"alice"?)`},
 		{"a capital", held(`User::"Alice"`), `(did you mean User::"alice"?)`},
-		{"a role in a policy", held(`Role::"suport"`), `(did you mean Role::"support"?)`},
+		{"a role in a policy", held(`Role::"supprot"`), `(did you mean Role::"support"?)`},
 		{"the wrong type", held(`Team::"support"`), `(did you mean Role::"support"?)`},
 		{"a misspelt type", held(`user::"zoe"`), "whose type appears nowhere else (did you mean User?)"},
 		{"a group", joins(`User::"zoe"`, `Role::"supports"`), `warning: a membership is in Role::"supports", which appears nowhere else`},

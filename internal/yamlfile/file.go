@@ -174,21 +174,20 @@ type survey struct {
 type extent struct{ values, depth int }
 
 func (s *survey) measure(n *yaml.Node, depth int) (e extent, ok bool) {
-	refuse := func(format string, args ...any) (extent, bool) {
-		s.file.problemf(n.Line, format, args...)
-		return extent{}, false
-	}
 	e = extent{values: 1 + len(n.Value)/bytesPerValue}
 	if n.Kind == yaml.AliasNode {
 		if e, ok = s.anchors[n.Alias]; !ok {
-			return refuse("the alias *%.80s stands inside its own anchor", n.Value)
+			s.file.problemf(n.Line, "the alias *%.80s stands inside its own anchor", n.Value)
+			return extent{}, false
 		}
 		if s.aliased += e.values; s.aliased > maxAliased {
-			return refuse("aliases expand to more than the limit of %d values", maxAliased)
+			s.file.problemf(n.Line, "aliases expand to more than the limit of %d values", maxAliased)
+			return extent{}, false
 		}
 	}
 	if depth+e.depth > maxDepth {
-		return refuse("the YAML nests deeper than the limit of %d levels", maxDepth)
+		s.file.problemf(n.Line, "the YAML nests deeper than the limit of %d levels", maxDepth)
+		return extent{}, false
 	}
 	if n.Style&yaml.TaggedStyle != 0 && n.ShortTag() != "!!str" && n.ShortTag() != "!!merge" {
 		s.file.problemf(n.Line, "YAML tags such as %.80s are not read: remove it, or put a value that starts with ! in 'single quotes'", n.Tag)

@@ -157,7 +157,7 @@ func TestEveryProblemIsToldOnceInOrder(t *testing.T) {
 	f := yamlfile.Parse([]byte(`x-shared: &shared {admin: maybe}
 users:
   - {<<: *shared, name: a}
-  - {<<: *shared, nmae: b}
+  - {<<: *shared, namee: b}
   - {admin: true, x-note: c}
   - just text
   - {name: d, admin:true}
@@ -169,7 +169,7 @@ shared: &more {}
 		user.Get("admin").Bool()
 	}
 	want := `f:1: admin must be true or false
-f:4: a user has the unknown key "nmae" (did you mean name?)
+f:4: a user has the unknown key "namee" (did you mean name?)
 f:5: a user has the unknown key "x-note" (it may have name, admin)
 f:5: a user needs the key "name"
 f:6: a user must be keys and values, each written as "key: value"

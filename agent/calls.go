@@ -1,0 +1,244 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/model"
+	"github.com/bridle/bridle/tools"
+)
+
+// answerCalls gives each call of the open turn its result. Read-only calls that
+// stand together run together, and the others one at a time. Nothing overtakes
+// a call that waits for approval: the rest wait behind it.
+func (r *run[D]) answerCalls(ctx context.Context) error {
+	for len(r.conv.s.Open) > 0 {
+		var buffer [8]int
+		batch, err := r.nextBatch(ctx, buffer[:0])
+		if err == nil {
+			err = r.runBatch(ctx, batch)
+		}
+		if err != nil {
+			if _, paused := errors.AsType[*WaitingError](err); !paused {
+				r.conv.abandon()
+			}
+			return err
+		}
+		r.conv.closeTurn()
+	}
+	return ctx.Err()
+}
+
+// nextBatch returns the positions of the calls to run next, within the limits.
+func (r *run[D]) nextBatch(ctx context.Context, batch []int) ([]int, error) {
+	calls, room := r.conv.calls(), min(r.Limits.Parallel, r.meter.refusalsLeft())
+	for i := r.conv.firstUnanswered(); i < len(calls); i++ {
+		open := &r.conv.s.Open[i]
+		if open.State == answered {
+			continue
+		}
+		if len(batch) > 0 && (len(batch) >= room || !r.readOnly(calls[batch[0]].Name) || !r.readOnly(calls[i].Name)) {
+			break
+		}
+		if err := r.charge(i); err != nil {
+			if len(batch) > 0 {
+				break // those within the limit still run
+			}
+			return nil, err
+		}
+		batch = append(batch, i)
+	}
+	for _, i := range batch {
+		r.emit(Event{Kind: CallProposed, Tool: calls[i].Name, CallID: calls[i].ID, Args: calls[i].Args})
+	}
+	return batch, ctx.Err()
+}
+
+func (r *run[D]) readOnly(name string) bool { return r.Tools != nil && r.Tools.ReadOnly(name) }
+
+// charge counts a call against the limits, unless it was before a pause.
+func (r *run[D]) charge(i int) error {
+	if r.conv.s.Open[i].State != queued {
+		return nil
+	}
+	if r.conv.repeats(i, r.Limits.Repeats, r.readOnly) {
+		return fmt.Errorf("%w: the model made the same call to %.80q %d times (Limits.Repeats)", ErrRepeatLimit, r.conv.calls()[i].Name, r.Limits.Repeats)
+	}
+	return r.meter.call()
+}
+
+func (r *run[D]) runBatch(ctx context.Context, batch []int) error {
+	if len(batch) == 1 {
+		result := r.dispatch(ctx, batch[0], r)
+		return r.settle(ctx, batch[0], &result)
+	}
+	results := make([]tools.Result, len(batch))
+	var wg sync.WaitGroup
+	for n, i := range batch {
+		wg.Go(func() { results[n] = r.dispatch(ctx, i, readersOnly{r}) })
+	}
+	wg.Wait()
+
+	var stop error
+	var pause *WaitingError
+	for n, i := range batch {
+		err := r.settle(ctx, i, &results[n])
+		waiting, paused := errors.AsType[*WaitingError](err)
+		switch {
+		case paused && pause != nil:
+			pause.Calls = append(pause.Calls, waiting.Calls...)
+		case paused:
+			pause = waiting
+		case stop == nil:
+			stop = err
+		}
+	}
+	if stop == nil && pause != nil {
+		return pause
+	}
+	return stop
+}
+
+// dispatch hands one call to the tools. Only its journal changes the conversation.
+func (r *run[D]) dispatch(ctx context.Context, i int, journal authz.Journal) (result tools.Result) {
+	call := r.conv.calls()[i]
+	if r.typed != nil && call.Name == answerTool {
+		return r.typed.judgeCall(ctx, call.Args, len(r.conv.s.Open) == 1)
+	}
+	if r.Tools == nil {
+		return refusal(authz.UnknownTool, "There are no tools.")
+	}
+	if r.Observer != nil {
+		var end func(tools.Result)
+		ctx, end = r.Observer.StartCall(ctx, call)
+		defer func() { end(result) }()
+	}
+	owner := r.principal.UID
+	if owner.IsZero() {
+		owner = cedar.EntityUID{Type: "Nobody"} // no principal has an empty id
+	}
+	return r.Tools.Call(ctx, r.deps, tools.Call{
+		Name: call.Name, Args: call.Args, Key: r.conv.s.Open[i].Key,
+		Facts: r.conv.facts(r.outer), Owner: owner, Journal: journal,
+	})
+}
+
+// settle puts a result in the conversation, and says whether the run ends with it.
+func (r *run[D]) settle(ctx context.Context, i int, result *tools.Result) error {
+	call, decision := r.conv.calls()[i], result.Decision
+	if decision.Refusal == authz.ApprovalPending && !r.TellPending {
+		r.conv.hold(i, decision.RequestID)
+		r.emit(Event{Kind: CallWaiting, Tool: call.Name, CallID: call.ID, RequestID: decision.RequestID})
+		return &WaitingError{Calls: []WaitingCall{{Tool: call.Name, Args: decision.Args, RequestID: decision.RequestID}}}
+	}
+
+	wrote := r.conv.s.Open[i].State == started
+	note := r.conv.record(i, result)
+	isAnswer := r.typed != nil && call.Name == answerTool
+	if isAnswer && result.Err == nil {
+		r.conv.s.Ended, r.conv.s.Answer = withAnswer, call.Args
+	}
+	stop := r.halt
+	if wrote && stop == nil {
+		stop = r.checkpointAfter(ctx)
+	}
+	if r.listener != nil {
+		r.emit(note.event(call.Name, call.ID, new(*result)))
+	}
+
+	switch {
+	case stop != nil:
+		return stop
+	case result.Err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case isAnswer:
+		return r.meter.reask(decision.Detail)
+	}
+	_, refused := result.Err.(*authz.RefusedError) //nolint:errorlint // a failure may wrap a refusal, and is still a failure
+	named := slices.ContainsFunc(r.StopOn.Errors, func(target error) bool { return errors.Is(result.Err, target) })
+	switch {
+	case named, refused && r.StopOn.Refusal, !refused && r.StopOn.Failure:
+		return result.Err
+	case refused:
+		return r.meter.refusal()
+	}
+	return nil
+}
+
+// Unsettled implements [authz.Journal].
+func (r *run[D]) Unsettled() map[string]string { return r.conv.unsettled() }
+
+// Starting implements [authz.Journal]. Writes run one at a time and in order, so
+// the one that is starting is the first without an answer.
+func (r *run[D]) Starting(ctx context.Context, d *authz.Decision) error {
+	i := r.conv.firstUnanswered()
+	before := r.conv.s.Open[i]
+	r.conv.start(i, d, r.Checkpoint != nil)
+	if r.halt = r.checkpoint(ctx); r.halt != nil {
+		r.conv.s.Open[i] = before
+	}
+	return r.halt
+}
+
+// readersOnly is the journal of calls that run together. A tool that was swapped
+// for a write since the batch was made must not run in it.
+type readersOnly struct{ authz.Journal }
+
+func (readersOnly) Starting(context.Context, *authz.Decision) error {
+	return errors.New("the tool is no longer read-only")
+}
+
+func (r *run[D]) checkpoint(ctx context.Context) error {
+	if r.Checkpoint == nil {
+		return nil
+	}
+	r.conv.s.Tally = r.meter.read()
+	if err := r.Checkpoint(ctx, r.deps, r.conv); err != nil {
+		return fmt.Errorf("agent: checkpoint: %w", err)
+	}
+	return nil
+}
+
+// checkpointAfter saves the result of a write even if the run was cancelled.
+func (r *run[D]) checkpointAfter(ctx context.Context) error {
+	if r.Checkpoint == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	return r.checkpoint(ctx)
+}
+
+// refusal is a result for a call that never reaches the tools.
+func refusal(name authz.Refusal, detail string) tools.Result {
+	d := &authz.Decision{Refusal: name, Detail: detail}
+	text := fmt.Appendf(nil, `{"error":%q,"detail":%s,"_authz":{"decision":"deny"}}`, string(name), quote(detail))
+	return tools.Result{Text: string(text), Err: d.Err(), Decision: d}
+}
+
+// maxImageBytes limits the images of one result.
+const maxImageBytes = 20 << 20
+
+// resultParts returns what the model is shown of a result.
+func resultParts(result *tools.Result) []model.Part {
+	parts, room := []model.Part{{Text: result.Text}}, maxImageBytes
+	for _, p := range result.Output.Parts {
+		if p.Image == nil || result.Err != nil {
+			continue
+		}
+		if room -= len(p.Image.Data); room < 0 {
+			return append(parts, model.Part{Text: fmt.Sprintf("Images past the limit of %d bytes were left out.", maxImageBytes)})
+		}
+		parts = append(parts, p)
+	}
+	return parts
+}

@@ -1,0 +1,129 @@
+package agent
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/frame"
+	"github.com/bridle/bridle/internal/ident"
+	"github.com/bridle/bridle/model"
+)
+
+// A Conversation is the messages of one user with an agent, and the facts about
+// them that policy reads. The zero Conversation is empty and ready to use.
+// It belongs to the principal of its first run, and to one goroutine at a time.
+//
+// It marshals to versioned JSON, to be continued in any process and on any
+// model. That JSON is trusted, so keep it on the server, and send a browser the
+// [Conversation.Transcript].
+type Conversation struct {
+	s    state
+	busy atomic.Bool
+	// ids holds every call id, once there are too many messages to search.
+	ids map[string]bool
+}
+
+// Ask starts a conversation with the user's message.
+func Ask(text string, images ...model.Image) *Conversation {
+	c := new(Conversation)
+	c.Add(text, images...)
+	return c
+}
+
+// Add appends the user's next message, which cancels any call still waiting and
+// starts the limits afresh. Policy takes its words to be the user's own.
+func (c *Conversation) Add(text string, images ...model.Image) {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	c.add(text, images)
+	c.s.Said = append(c.s.Said, text)
+}
+
+// AddUntrusted is [Conversation.Add] for text that the user did not write, such
+// as a mail or a web page. It sets context.run.untrusted for good.
+func (c *Conversation) AddUntrusted(text string, images ...model.Image) {
+	c.add(text, images)
+	c.s.Untrusted = true
+}
+
+func (c *Conversation) add(text string, images []model.Image) {
+	c.abandon()
+	if c.s.Identity == "" {
+		c.s.Identity = ident.New()
+		c.s.History = make([]model.Message, 0, 12)
+		c.s.Notes = make([]note, 0, 12)
+	}
+	parts := []model.Part{{Text: text}}
+	for _, image := range images {
+		parts = append(parts, model.Part{Image: &image})
+	}
+	c.append(model.Message{Role: model.RoleUser, Parts: parts}, note{})
+	c.s.Earlier, c.s.Tally = c.Usage(), tally{}
+	c.s.Ended, c.s.Answer, c.s.Unknown = running, "", nil
+}
+
+func (c *Conversation) append(m model.Message, n note) {
+	c.s.History, c.s.Notes = append(c.s.History, m), append(c.s.Notes, n)
+	c.s.Changes++
+}
+
+// ID returns the conversation's id, which is made with its first message.
+func (c *Conversation) ID() string { return c.s.Identity }
+
+// Revision returns a number that grows with every change.
+func (c *Conversation) Revision() int { return c.s.Changes }
+
+// Owner returns the principal of the first run. Before it, or if it was
+// anonymous, the uid is zero.
+func (c *Conversation) Owner() cedar.EntityUID { return cedar.EntityUID(c.s.Principal) }
+
+// Usage returns what all the conversation's runs consumed, sub-agents included.
+func (c *Conversation) Usage() model.Usage { return c.s.Earlier.Add(c.s.Tally.Usage) }
+
+// Messages returns the messages as the model is shown them. Do not change them.
+func (c *Conversation) Messages() []model.Message { return slices.Clip(c.s.History) }
+
+// Facts returns what policy would know of a call proposed now.
+func (c *Conversation) Facts() authz.Facts {
+	return authz.Facts{Known: true, Trusted: !c.s.Untrusted, Completed: slices.Clone(c.s.Completed), UserMessages: slices.Clone(c.s.Said)}
+}
+
+// beginTurn fixes the facts under which the model's next calls are proposed.
+func (c *Conversation) beginTurn(outer *frame.Frame) {
+	if outer != nil && !outer.Facts().Trusted {
+		c.s.Untrusted = true
+	}
+	c.s.Then = moment{Trusted: !c.s.Untrusted, Completed: len(c.s.Completed)}
+}
+
+// facts returns the facts of the current turn, on top of any outer dispatch's.
+func (c *Conversation) facts(outer *frame.Frame) authz.Facts {
+	then, since := c.s.Completed[:c.s.Then.Completed:c.s.Then.Completed], slices.Clip(c.s.Completed[c.s.Then.Completed:])
+	if outer == nil {
+		return authz.Facts{Known: true, Trusted: c.s.Then.Trusted, Completed: then, CompletedSince: since, UserMessages: c.s.Said}
+	}
+	facts := outer.Facts()
+	facts.Trusted = c.s.Then.Trusted && outer.Inherited.Trusted
+	facts.Completed = frame.Union(slices.Clip(facts.Completed), then)
+	facts.CompletedSince = frame.Union(slices.Clip(facts.CompletedSince), since)
+	return facts
+}
+
+// conclude takes a reply as the answer.
+func (c *Conversation) conclude(reply model.Response) {
+	reply.Message.Role = model.RoleAssistant
+	c.append(reply.Message, note{})
+	if c.s.Ended, c.s.Answer = withAnswer, reply.Message.Text(); reply.Truncated {
+		c.s.Ended = cutOff
+	}
+}
+
+func (c *Conversation) answer() (string, error) {
+	if c.s.Ended == cutOff {
+		return c.s.Answer, ErrTruncated
+	}
+	return c.s.Answer, nil
+}

@@ -1,0 +1,165 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cedar-policy/cedar-go"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/bridle/bridle/model"
+)
+
+const formatVersion = 1
+
+// state is all that is saved of a conversation.
+type state struct {
+	Identity  string `json:"id"`
+	Changes   int    `json:"revision"`
+	Claimed   bool   `json:"claimed"`
+	Principal uid    `json:"owner,omitzero"`
+
+	// Notes are parallel to History.
+	History []model.Message `json:"messages"`
+	Notes   []note          `json:"notes"`
+
+	// The facts. Said is the user's own words, which outlive trimming.
+	Untrusted bool     `json:"untrusted"`
+	Completed []string `json:"completed"`
+	Said      []string `json:"user_messages"`
+
+	// Open is parallel to the calls of the last message, while any lacks a result.
+	Open []openCall `json:"open_calls,omitempty"`
+	Then moment     `json:"proposed_under"`
+	// Unknown holds the keys of writes whose outcome is unknown, by digest.
+	Unknown map[string]string `json:"unknown_outcomes,omitempty"`
+	// Withdraw lists approval requests whose calls were cancelled.
+	Withdraw []string `json:"withdraw,omitempty"`
+
+	Ended  ending `json:"ended,omitempty"`
+	Answer string `json:"answer,omitempty"`
+	// Tally counts since the user's last message, and Earlier before it.
+	Tally   tally       `json:"counters"`
+	Earlier model.Usage `json:"earlier_usage"`
+}
+
+type uid struct {
+	Type cedar.EntityType `json:"type"`
+	ID   cedar.String     `json:"id"`
+}
+
+// A moment is how the facts stood when a turn's calls were proposed.
+type moment struct {
+	Trusted bool `json:"trusted"`
+	// Completed is a length of state.Completed.
+	Completed int `json:"completed"`
+}
+
+type ending string
+
+const (
+	running    ending = ""
+	withAnswer ending = "answered"
+	cutOff     ending = "truncated"
+)
+
+type openCall struct {
+	Key       string       `json:"key"`
+	State     callState    `json:"state"`
+	RequestID string       `json:"request_id,omitempty"`
+	Digest    string       `json:"digest,omitempty"`
+	Parts     []model.Part `json:"result,omitempty"`
+	Note      note         `json:"note,omitzero"`
+}
+
+type callState string
+
+const (
+	queued   callState = "queued"
+	waiting  callState = "waiting"
+	started  callState = "started"
+	answered callState = "answered"
+)
+
+type saved struct {
+	Version int `json:"version"`
+	state
+}
+
+// MarshalJSON saves the conversation.
+func (c *Conversation) MarshalJSON() ([]byte, error) {
+	return json.Marshal(saved{formatVersion, c.s}, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// UnmarshalJSON loads a saved conversation. After an error, c is as it was.
+func (c *Conversation) UnmarshalJSON(data []byte) error {
+	var s saved
+	var marks struct {
+		Version   int   `json:"version"`
+		Claimed   *bool `json:"claimed"`
+		Untrusted *bool `json:"untrusted"`
+	}
+	err := json.Unmarshal(data, &marks)
+	switch {
+	case err != nil:
+	case marks.Version != formatVersion:
+		err = fmt.Errorf("it has version %d, and this program reads version %d", marks.Version, formatVersion)
+	case marks.Claimed == nil || marks.Untrusted == nil:
+		err = errors.New(`it lacks "claimed" or "untrusted"`) // false would be the wider reading
+	default:
+		if err = json.Unmarshal(data, &s, json.RejectUnknownMembers(true)); err == nil {
+			err = s.check()
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("agent: the conversation cannot be loaded: %w", err)
+	}
+	c.s, c.ids = s.state, nil
+	return nil
+}
+
+// check refuses a state that the loop could not have left.
+func (s *state) check() error {
+	t := s.Tally
+	switch {
+	case len(s.Notes) != len(s.History):
+		return errors.New("its notes do not match its messages")
+	case len(s.History) > 0 && (s.Identity == "" || s.History[0].Role != model.RoleUser):
+		return errors.New("it needs an id, and a user's message first")
+	case !s.Claimed && s.Principal != uid{}:
+		return errors.New("it has an owner, but is not claimed")
+	case s.Then.Completed < 0 || s.Then.Completed > len(s.Completed):
+		return errors.New("its facts do not agree")
+	case min(t.Turns, t.Calls, t.Refusals, t.Reasks, t.Usage.InputTokens, t.Usage.OutputTokens) < 0 || t.Usage.Cost < 0:
+		return errors.New("a counter is negative")
+	case s.Ended != running && s.Ended != withAnswer && s.Ended != cutOff:
+		return fmt.Errorf("it ended in the unknown way %q", s.Ended)
+	}
+	for i, open := range s.Open {
+		known := open.State == queued || open.State == started || open.State == waiting && open.RequestID != "" || open.State == answered && len(open.Parts) > 0
+		if !known || open.Key == "" {
+			return fmt.Errorf("open call %d is incomplete", i+1)
+		}
+	}
+	return s.checkOrder()
+}
+
+// checkOrder checks that every call is answered in order, or is open.
+func (s *state) checkOrder() error {
+	var due []model.Call
+	for i, m := range s.History {
+		switch {
+		case m.Role == model.RoleTool && len(due) > 0 && m.CallID == due[0].ID && m.CallID != "" && len(m.Calls) == 0:
+			due = due[1:]
+		case len(due) == 0 && (m.Role == model.RoleAssistant || m.Role == model.RoleUser && len(m.Calls) == 0):
+			due = m.Calls
+		default:
+			return fmt.Errorf("message %d is out of place", i+1)
+		}
+	}
+	if len(due) != len(s.Open) || len(due) > 0 && s.History[len(s.History)-1].Role != model.RoleAssistant {
+		return errors.New("a call has no result")
+	}
+	return nil
+}

@@ -1,0 +1,207 @@
+package agent
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/frame"
+	"github.com/bridle/bridle/internal/ident"
+	"github.com/bridle/bridle/internal/value"
+	"github.com/bridle/bridle/model"
+	"github.com/bridle/bridle/tools"
+)
+
+// A turn is open from the message that proposes calls until each has a result.
+// The results then join the history together, in the order of the calls.
+
+// calls returns the calls of the open turn.
+func (c *Conversation) calls() []model.Call { return c.s.History[len(c.s.History)-1].Calls }
+
+// propose opens a turn, and gives each call a key and an id that no other has.
+func (c *Conversation) propose(reply model.Response) {
+	m := reply.Message
+	m.Role, m.Calls = model.RoleAssistant, slices.Clone(m.Calls)
+	c.append(m, note{})
+	for i := range m.Calls {
+		call := &m.Calls[i]
+		for call.ID == "" || !c.claimID(i) {
+			call.ID = ident.New()[:9]
+		}
+		if args := strings.TrimSpace(call.Args); args == "" || args == "null" {
+			call.Args = "{}"
+		}
+		c.s.Open = append(c.s.Open, openCall{Key: ident.New(), State: queued})
+	}
+	// A reply cut off before a call's first argument must not pass for a call with none.
+	if last := &m.Calls[len(m.Calls)-1]; reply.Truncated && last.Args == "{}" {
+		last.Args = "{"
+	}
+}
+
+// claimID reports whether no earlier call has the id of the open turn's i'th.
+func (c *Conversation) claimID(i int) bool {
+	id, last := c.calls()[i].ID, len(c.s.History)-1
+	if c.ids == nil && last+i < 32 {
+		return !slices.ContainsFunc(c.s.History[:last], func(m model.Message) bool { return m.CallID == id }) &&
+			!slices.ContainsFunc(c.calls()[:i], func(call model.Call) bool { return call.ID == id })
+	}
+	if c.ids == nil {
+		c.ids = map[string]bool{}
+		for _, m := range c.s.History {
+			c.ids[m.CallID] = true
+		}
+		for _, call := range c.calls()[:i] {
+			c.ids[call.ID] = true
+		}
+	}
+	taken := c.ids[id]
+	c.ids[id] = true
+	return !taken
+}
+
+// firstUnanswered returns the position of the first call without a result, or len(c.s.Open).
+func (c *Conversation) firstUnanswered() int {
+	for i := range c.s.Open {
+		if c.s.Open[i].State != answered {
+			return i
+		}
+	}
+	return len(c.s.Open)
+}
+
+func (c *Conversation) hold(i int, requestID string) {
+	c.s.Open[i].State, c.s.Open[i].RequestID = waiting, requestID
+	c.s.Changes++
+}
+
+// start marks a write as begun. Its digest matters only if the conversation may
+// be saved before the write ends.
+func (c *Conversation) start(i int, d *authz.Decision, saved bool) {
+	if c.s.Open[i].State, c.s.Open[i].Key = started, d.Key; saved {
+		c.s.Open[i].Digest = d.Digest()
+	}
+	c.s.Changes++
+}
+
+// unsettled returns the keys of the writes whose outcome is unknown, by digest.
+func (c *Conversation) unsettled() map[string]string {
+	i := c.firstUnanswered()
+	if i == len(c.s.Open) || c.s.Open[i].State != started {
+		return c.s.Unknown
+	}
+	all := map[string]string{c.s.Open[i].Digest: c.s.Open[i].Key}
+	maps.Copy(all, c.s.Unknown)
+	return all
+}
+
+// record answers a call, and takes in what it read and did.
+func (c *Conversation) record(i int, result *tools.Result) note {
+	open, d := &c.s.Open[i], result.Decision
+	switch unknown := result.Err != nil && errors.Is(result.Err, authz.OutcomeUnknown); {
+	case unknown:
+		c.doubt(open.Digest, open.Key)
+		if d.Args != nil {
+			c.doubt(d.Digest(), d.Key)
+		}
+	case result.Err == nil && len(c.s.Unknown) > 0:
+		delete(c.s.Unknown, d.Digest())
+	}
+	c.s.Untrusted = c.s.Untrusted || result.Untrusted
+	c.s.Completed = frame.Union(c.s.Completed, result.Completed)
+	*open = openCall{Key: open.Key, State: answered, Parts: resultParts(result), Note: noteOf(result)}
+	c.s.Changes++
+	return open.Note
+}
+
+func (c *Conversation) doubt(digest, key string) {
+	if c.s.Unknown == nil {
+		c.s.Unknown = map[string]string{}
+	}
+	if digest != "" && c.s.Unknown[digest] == "" {
+		c.s.Unknown[digest] = key
+	}
+}
+
+// closeTurn moves the results into the history, if every call has one.
+func (c *Conversation) closeTurn() {
+	if len(c.s.Open) == 0 || c.firstUnanswered() < len(c.s.Open) {
+		return
+	}
+	for i, call := range c.calls() {
+		c.append(model.Message{Role: model.RoleTool, CallID: call.ID, Tool: call.Name, Parts: c.s.Open[i].Parts}, c.s.Open[i].Note)
+	}
+	c.s.Open = c.s.Open[:0]
+}
+
+// abandon answers the calls that will now never run, so that the next request is valid.
+func (c *Conversation) abandon() {
+	for i, open := range c.s.Open {
+		switch open.State {
+		case answered:
+		case started:
+			c.record(i, new(refusal(authz.OutcomeUnknown, "This call was started, and may have taken effect. Check what happened, or tell the user.")))
+		case waiting:
+			c.s.Withdraw = append(c.s.Withdraw, open.RequestID)
+			fallthrough
+		default:
+			c.record(i, new(refusal(authz.Cancelled, "The call was cancelled before it ran, so nothing was done.")))
+		}
+	}
+	c.closeTurn()
+}
+
+// repeats reports whether the open turn's i'th call has been made limit times
+// lately, with no other write between to change what it would do.
+func (c *Conversation) repeats(i, limit int, readOnly func(string) bool) bool {
+	call, named := c.calls()[i], 0
+	for earlier := range c.before(i, limit) {
+		if earlier.Name == call.Name {
+			named++
+		}
+	}
+	if named < limit {
+		return false
+	}
+	args, same := canonical(call.Args), 0
+	for earlier := range c.before(i, limit) {
+		if earlier.Name == call.Name && canonical(earlier.Args) == args {
+			same++
+		} else if !readOnly(earlier.Name) {
+			break
+		}
+	}
+	return same >= limit
+}
+
+// before yields the calls since the user's last message that precede the open
+// turn's i'th, latest first: enough to see limit rounds of a loop of four calls.
+func (c *Conversation) before(i, limit int) func(yield func(*model.Call) bool) {
+	return func(yield func(*model.Call) bool) {
+		seen := 0
+		for m := len(c.s.History) - 1; m >= 0 && c.s.History[m].Role != model.RoleUser; m-- {
+			calls := c.s.History[m].Calls
+			if m == len(c.s.History)-1 {
+				calls = calls[:i]
+			}
+			for n := len(calls) - 1; n >= 0; n-- {
+				if seen/4 >= limit || !yield(&calls[n]) {
+					return
+				}
+				seen++
+			}
+		}
+	}
+}
+
+func canonical(args string) string {
+	v, err := value.Parse(args, value.DefaultDepth)
+	if err != nil {
+		return args
+	}
+	return string(v.AppendCanonical(nil))
+}
+
+func quote(s string) []byte { return value.AppendString(nil, s) }

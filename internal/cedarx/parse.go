@@ -32,9 +32,8 @@ type Mistake struct {
 // Parse reads a file of policies. It parses each statement apart, so that one
 // syntax error does not hide the next.
 func Parse(text string) ([]*Policy, []Mistake) {
-	if at := loneCR.FindStringIndex(text); at != nil {
-		return nil, []Mistake{{1 + strings.Count(text[:at[0]], "\n"),
-			"a carriage return with no line feed does not end a Cedar comment, so a policy after it could vanish: save the file with LF or CRLF line ends"}}
+	if mistake := findLoneCR(text); mistake != nil {
+		return nil, []Mistake{*mistake}
 	}
 	var policies []*Policy
 	var mistakes []Mistake
@@ -48,7 +47,14 @@ func Parse(text string) ([]*Policy, []Mistake) {
 	return policies, mistakes
 }
 
-var loneCR = regexp.MustCompile(`\r([^\n]|\z)`)
+func findLoneCR(text string) *Mistake {
+	before, _, found := strings.Cut(strings.ReplaceAll(text, "\r\n", "\n"), "\r")
+	if !found {
+		return nil
+	}
+	return &Mistake{1 + strings.Count(before, "\n"),
+		"a carriage return with no line feed does not end a Cedar comment, so what follows it could vanish: save the file with LF or CRLF line ends"}
+}
 
 // A statement is the text of one policy, from its first token to its semicolon.
 type statement struct {

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/cedar-policy/cedar-go"
@@ -20,9 +19,11 @@ func (d *Directory) ForAction(id string) (policies []*Policy, groups []cedar.Ent
 	for _, group := range groups {
 		policies = append(policies, d.byAction[group]...)
 	}
-	slices.SortFunc(policies, func(a, b *Policy) int { return a.Order - b.Order })
+	slices.SortFunc(policies, byOrder)
 	return slices.Compact(policies), groups
 }
+
+func byOrder(a, b *Policy) int { return a.Order - b.Order }
 
 // withGroups returns an action followed by its ancestors.
 func (d *Directory) withGroups(action cedar.EntityUID) []cedar.EntityUID {
@@ -35,9 +36,7 @@ func (d *Directory) withGroups(action cedar.EntityUID) []cedar.EntityUID {
 			}
 		}
 	}
-	slices.SortFunc(groups[1:], func(a, b cedar.EntityUID) int {
-		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.ID, b.ID))
-	})
+	slices.SortFunc(groups[1:], compareEntityUIDs)
 	return groups
 }
 

@@ -1,8 +1,154 @@
 package policy
 
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/internal/cedarx"
+	"github.com/bridle/bridle/internal/schema"
+)
+
 // Check reports what is wrong with the directory, given all the declared tools.
+// It does not repeat what Read reported.
 func (d *Directory) Check(tools []Tool) []Problem {
+	calls, actions := d.callsByPolicy(tools)
 	var problems []Problem
+	for _, p := range slices.SortedFunc(maps.Keys(calls), byOrder) {
+		for _, m := range p.Check(d.schema, calls[p]) {
+			if !slices.Contains(p.reported, m) {
+				problems = append(problems, p.problemAt(m))
+			}
+		}
+		problems = append(problems, p.checkSum(calls[p])...)
+		problems = append(problems, p.checkMasks(calls[p])...)
+		problems = append(problems, p.checkResource(calls[p])...)
+	}
+	problems = append(problems, d.nearActions(tools, actions)...)
 	problems = append(problems, d.checkBounds(tools)...)
+	return tidy(problems)
+}
+
+// callsByPolicy returns the calls that each policy of a declared action is
+// asked about, and those actions with their groups. An approver's action is
+// declared by the tools whose calls it approves.
+func (d *Directory) callsByPolicy(tools []Tool) (map[*Policy][]cedarx.Call, map[string]bool) {
+	calls, actions := map[*Policy][]cedarx.Call{}, map[string]bool{}
+	add := func(action string, call cedarx.Call) []*Policy {
+		var policies []*Policy
+		policies, call.Action = d.ForAction(action)
+		for _, uid := range call.Action {
+			actions[string(uid.ID)] = true
+		}
+		for _, p := range policies {
+			calls[p] = append(calls[p], call)
+		}
+		return policies
+	}
+	for _, t := range tools {
+		call, approvers := t.call(), map[string]bool{Self: true}
+		for _, p := range add(t.Action, call) {
+			if p.Approval != nil && !approvers[p.Approval.Action] {
+				approvers[p.Approval.Action] = true
+				add(p.Approval.Action, call)
+			}
+		}
+	}
+	return calls, actions
+}
+
+// call returns what the tool shows to policy.
+func (t Tool) call() cedarx.Call {
+	args := &cedarx.Shape{Kind: cedarx.Record}
+	if t.Args != nil {
+		args.Members = shapeOf(t.Args, map[*schema.Schema]*cedarx.Shape{}).Members
+	}
+	if t.Open && len(args.Members) == 0 {
+		args.Elements = &cedarx.Shape{}
+	}
+	refs := &cedarx.Shape{Kind: cedarx.Record, Members: map[string]*cedarx.Shape{}}
+	for name, entityType := range t.Refs {
+		ref := &cedarx.Shape{Kind: cedarx.Entity, Types: []cedar.EntityType{entityType}}
+		if arg := args.Members[name]; arg != nil && arg.Kind == cedarx.Set {
+			ref = &cedarx.Shape{Kind: cedarx.Set, Elements: ref}
+		}
+		refs.Members[name] = ref
+	}
+	return cedarx.Call{Tool: t.Name, Args: args, Refs: refs, ResourceType: t.ResourceType}
+}
+
+var kindOfType = map[string]cedarx.Kind{
+	"boolean": cedarx.Boolean, "integer": cedarx.Long, "number": cedarx.Decimal, "string": cedarx.String, "array": cedarx.Set, "object": cedarx.Record,
+}
+
+// shapeOf says how Cedar sees values of a JSON Schema, which may refer to itself.
+func shapeOf(s *schema.Schema, done map[*schema.Schema]*cedarx.Shape) *cedarx.Shape {
+	if s == nil {
+		return &cedarx.Shape{}
+	}
+	if shape := done[s]; shape != nil {
+		return shape
+	}
+	shape := &cedarx.Shape{Kind: kindOfType[s.Type], Members: make(map[string]*cedarx.Shape, len(s.Properties))}
+	done[s] = shape
+	for _, p := range s.Properties {
+		shape.Members[p.Name] = shapeOf(p.Schema, done)
+	}
+	if s.Elements != nil || len(s.Properties) == 0 {
+		shape.Elements = shapeOf(s.Elements, done)
+	}
+	return shape
+}
+
+// argument returns the shape of an argument in each call that has it, or else a problem.
+func (p *Policy) argument(calls []cedarx.Call, name, annotation, use string) (map[string]*cedarx.Shape, []Problem) {
+	byTool := map[string]*cedarx.Shape{}
+	var tools, names []string
+	for _, call := range calls {
+		if shape := cmp.Or(call.Args.Members[name], call.Args.Elements); shape != nil {
+			byTool[call.Tool] = shape
+		}
+		tools, names = append(tools, call.Tool), slices.AppendSeq(names, maps.Keys(call.Args.Members))
+	}
+	if len(byTool) > 0 {
+		return byTool, nil
+	}
+	slices.Sort(names)
+	return nil, []Problem{p.problem(annotation, "%s %s, but %s%s", use, name, cedarx.Lacks(tools, "such argument"), cedarx.Choices(name, slices.Compact(names)))}
+}
+
+func (p *Policy) checkSum(calls []cedarx.Call) []Problem {
+	if p.Budget == nil || p.Budget.Sum == "" {
+		return nil
+	}
+	byTool, problems := p.argument(calls, p.Budget.Sum, "@budget", "has a budget that adds up")
+	for _, tool := range slices.Sorted(maps.Keys(byTool)) {
+		if kind := byTool[tool].Kind; kind != cedarx.Long && kind != cedarx.Decimal && kind != cedarx.Any {
+			problems = append(problems, p.problem("@budget", "has a budget that adds up %s, which is %s in %s: name a number", p.Budget.Sum, kind, tool))
+		}
+	}
 	return problems
+}
+
+// checkMasks leaves other obligations alone, since what follows their verb is the application's business.
+func (p *Policy) checkMasks(calls []cedarx.Call) (problems []Problem) {
+	for _, o := range p.Obligations {
+		if slices.Contains(maskVerbs, o.Verb) {
+			_, missing := p.argument(calls, o.Argument, "@obligations", "masks")
+			problems = append(problems, missing...)
+		}
+	}
+	return problems
+}
+
+// checkResource warns of a policy that is for a type of resource that none of its tools has.
+func (p *Policy) checkResource(calls []cedarx.Call) []Problem {
+	want := cmp.Or(p.Resource.Is, p.Resource.Equal.Type)
+	fits := func(call cedarx.Call) bool { return call.ResourceType == want || call.ResourceType == "" }
+	if want == "" || p.Action.Entities() == nil || slices.ContainsFunc(calls, fits) {
+		return nil
+	}
+	return []Problem{p.warning(string(want), "is for a resource of type %s, so it never applies to %s, whose resource has the type %s", want, calls[0].Tool, calls[0].ResourceType)}
 }

@@ -26,6 +26,9 @@ type Directory struct {
 	// byExactAction those that use ==; anyAction those that name none.
 	byAction, byExactAction map[cedar.EntityUID][]*Policy
 	anyAction               []*Policy
+	mentions                []actionMention
+	// schema is nil if the directory has none.
+	schema *cedarx.Schema
 }
 
 // A Policy is a Cedar policy with its annotations read.
@@ -42,6 +45,9 @@ type Policy struct {
 	Approval    *Approval
 	Budget      *Budget
 	Obligations []Obligation
+
+	// reported is what Read found wrong with the conditions.
+	reported []cedarx.Mistake
 }
 
 // Approval is what @approval and @quorum ask for.

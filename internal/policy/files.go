@@ -29,6 +29,11 @@ func (k fileKind) limit() int64 {
 	return [...]int64{policyFile: 16 << 20, schemaFile: 1 << 20, grantsFile: 16 << 20, entitiesFile: 128 << 20}[k]
 }
 
+const (
+	grantsName   = "grants.yaml"
+	entitiesName = "entities.json"
+)
+
 // maxBelow is how many entries of each sub-folder are searched for policy.
 const maxBelow = 1000
 
@@ -43,9 +48,9 @@ func kindOf(name string) fileKind {
 		return policyFile
 	case path.Ext(name) == ".cedarschema":
 		return schemaFile
-	case name == "grants.yaml":
+	case name == grantsName:
 		return grantsFile
-	case name == "entities.json":
+	case name == entitiesName:
 		return entitiesFile
 	default:
 		return otherFile
@@ -79,9 +84,9 @@ func meantAs(name string) string {
 	words := strings.FieldsFunc(strings.Join(parts, " "), func(r rune) bool { return r < 'a' || r > 'z' })
 	switch {
 	case isData && (like(stem, "grants") || slices.Contains(words, "grants")):
-		return "grants.yaml"
+		return grantsName
 	case isData && (like(stem, "entities", "entity") || slices.Contains(words, "entities")):
-		return "entities.json"
+		return entitiesName
 	default:
 		return ""
 	}

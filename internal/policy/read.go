@@ -24,6 +24,7 @@ func Read(fsys fs.FS) (*Directory, []Problem) {
 	files, problems := listFiles(fsys)
 	hash := sha256.New()
 	var entityLines map[cedar.EntityUID]int
+	var schemaParts []schemaPart
 	for _, f := range files {
 		text, err := textfile.Read(fsys, f.name, f.kind.limit())
 		if err != nil {
@@ -37,6 +38,8 @@ func Read(fsys fs.FS) (*Directory, []Problem) {
 		switch f.kind {
 		case policyFile:
 			found = d.readPolicies(f.name, string(text))
+		case schemaFile:
+			schemaParts = append(schemaParts, schemaPart{f.name, string(text)})
 		case grantsFile:
 			d.Bounds, d.Memberships, found = readGrants(f.name, text)
 		case entitiesFile:
@@ -48,8 +51,22 @@ func Read(fsys fs.FS) (*Directory, []Problem) {
 	if d.Entities == nil {
 		d.Entities = cedar.EntityMap{}
 	}
+	var schemaProblems []Problem
+	d.schema, schemaProblems = readSchema(schemaParts)
 	d.indexActions()
-	return d, tidy(slices.Concat(problems, checkCycles(d.Entities, entityLines, d.Memberships), d.checkIDs(), d.checkSharedBudgets()))
+	// In this order: the schema adds entities, and the last checks use what checkMentions indexes.
+	return d, tidy(slices.Concat(problems, schemaProblems, d.applySchema(entityLines), checkCycles(d.Entities, entityLines, d.Memberships),
+		d.checkIDs(), d.checkSharedBudgets(), d.checkConditions(), d.checkMentions(), d.checkApprovers(), d.strayInForbids()))
+}
+
+func (d *Directory) checkConditions() (problems []Problem) {
+	for _, p := range d.Policies {
+		p.reported = p.Check(d.schema, nil)
+		for _, m := range p.reported {
+			problems = append(problems, p.problemAt(m))
+		}
+	}
+	return problems
 }
 
 func (d *Directory) readPolicies(file, text string) []Problem {
@@ -85,7 +102,17 @@ func (d *Directory) checkIDs() []Problem {
 
 // problem describes a mistake at the line where the policy has a word.
 func (p *Policy) problem(word, format string, args ...any) Problem {
-	return Problem{File: p.File, Line: p.LineOf(word), Message: fmt.Sprintf("policy %q ", p.ID) + fmt.Sprintf(format, args...)}
+	return p.problemAt(cedarx.Mistake{Line: p.LineOf(word), Message: fmt.Sprintf(format, args...)})
+}
+
+func (p *Policy) warning(word, format string, args ...any) Problem {
+	problem := p.problem(word, format, args...)
+	problem.Warning = true
+	return problem
+}
+
+func (p *Policy) problemAt(m cedarx.Mistake) Problem {
+	return Problem{File: p.File, Line: m.Line, Message: fmt.Sprintf("policy %.80q %.600s", p.ID, m.Message)}
 }
 
 // tidy puts problems in reading order, once each, and makes them safe to print.

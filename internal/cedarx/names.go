@@ -1,0 +1,73 @@
+package cedarx
+
+import (
+	"slices"
+
+	"github.com/cedar-policy/cedar-go"
+	"github.com/cedar-policy/cedar-go/x/exp/ast"
+)
+
+// Names are the entities and types that a policy mentions, in its scope or its conditions.
+type Names struct {
+	Entities []cedar.EntityUID
+	// Types are those after is.
+	Types []cedar.EntityType
+	// Completed are the action ids that it looks for in context.run.completed.
+	Completed []string
+}
+
+// Names returns what the policy mentions.
+func (p *Policy) Names() Names {
+	var names Names
+	for _, scope := range []Scope{p.Principal, p.Action, p.Resource} {
+		names.Entities = append(names.Entities, scope.Entities()...)
+		if scope.Is != "" {
+			names.Types = append(names.Types, scope.Is)
+		}
+	}
+	ast.Inspect(ast.NewNode(p.body), func(node ast.IsNode) bool {
+		switch n := node.(type) {
+		case ast.NodeValue:
+			if uid, ok := n.Value.(cedar.EntityUID); ok {
+				names.Entities = append(names.Entities, uid)
+			}
+		case ast.NodeTypeIs:
+			names.Types = append(names.Types, n.EntityType)
+		case ast.NodeTypeIsIn:
+			names.Types = append(names.Types, n.EntityType)
+		case ast.NodeTypeContains, ast.NodeTypeContainsAll, ast.NodeTypeContainsAny:
+			if both := operands(n); slices.ContainsFunc(both, isCompleted) {
+				names.Completed = slices.Concat(names.Completed, stringsOf(both[0]), stringsOf(both[1]))
+			}
+		}
+		return true
+	})
+	return names
+}
+
+// Entities returns those that the scope names.
+func (s Scope) Entities() []cedar.EntityUID {
+	if s.Equal.IsZero() {
+		return s.In
+	}
+	return []cedar.EntityUID{s.Equal}
+}
+
+func isCompleted(n ast.IsNode) bool {
+	path, ok := contextPath(n)
+	return ok && slices.Equal(path, []string{"run", "completed"})
+}
+
+// stringsOf returns a string literal, or those in a set literal.
+func stringsOf(node ast.IsNode) (texts []string) {
+	elements := []ast.IsNode{node}
+	if set, ok := node.(ast.NodeTypeSet); ok {
+		elements = set.Elements
+	}
+	for _, element := range elements {
+		if text, ok := literalOf(element).(cedar.String); ok {
+			texts = append(texts, string(text))
+		}
+	}
+	return texts
+}

@@ -1,0 +1,308 @@
+package cedarx
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cedar-policy/cedar-go"
+	cedarschema "github.com/cedar-policy/cedar-go/x/exp/schema"
+	"github.com/cedar-policy/cedar-go/x/exp/schema/resolved"
+	"github.com/cedar-policy/cedar-go/x/exp/schema/validate"
+	exptypes "github.com/cedar-policy/cedar-go/x/exp/types"
+
+	"github.com/bridle/bridle/internal/suggest"
+)
+
+// A Schema is a Cedar schema: entity types, and perhaps actions. It is immutable.
+// A nil Schema allows everything.
+type Schema struct {
+	resolved  *resolved.Schema
+	validator *validate.Validator
+	// types are all the entity types, sorted.
+	types []cedar.EntityType
+	// shapes holds each type's attributes, and under "" those of all types.
+	shapes map[cedar.EntityType]map[string]*Shape
+	// children holds the types that may be directly in each type.
+	children map[cedar.EntityType][]cedar.EntityType
+}
+
+// maxSchemaTokens limits a schema with its common types written out, as cedar-go holds it.
+const maxSchemaTokens = 1 << 20
+
+// SchemaSyntax returns the first syntax error in one file of a schema, or nil.
+func SchemaSyntax(text string) *Mistake {
+	_, mistake := parseSchema(text)
+	return mistake
+}
+
+var schemaErrorPlace = regexp.MustCompile(`(?s)^(?:<input>:)?(\d+):\d+: (.*)`)
+
+func parseSchema(text string) (*cedarschema.Schema, *Mistake) {
+	if mistake := findLoneCR(text); mistake != nil {
+		return nil, mistake
+	}
+	if line := tooNested(strings.NewReplacer("<", "(", ">", ")").Replace(text)); line > 0 {
+		return nil, &Mistake{line, fmt.Sprintf("the schema nests more than %d brackets", maxBrackets)}
+	}
+	var parsed cedarschema.Schema
+	if err := parsed.UnmarshalCedar([]byte(text)); err != nil {
+		mistake := &Mistake{1, err.Error()}
+		if place := schemaErrorPlace.FindStringSubmatch(err.Error()); place != nil {
+			mistake.Line, _ = strconv.Atoi(place[1])
+			mistake.Message = place[2]
+		}
+		mistake.Message = fmt.Sprintf("syntax error: %.200s", mistake.Message)
+		return nil, mistake
+	}
+	return &parsed, nil
+}
+
+// ParseSchema reads a whole schema.
+func ParseSchema(text string) (*Schema, *Mistake) {
+	parsed, mistake := parseSchema(text)
+	if mistake != nil {
+		return nil, mistake
+	}
+	if expandsTooFar(text) {
+		return nil, &Mistake{1, fmt.Sprintf("with its common types written out, the schema is larger than the limit of %d words", maxSchemaTokens)}
+	}
+	r, err := parsed.Resolve()
+	if err != nil {
+		return nil, unresolved(text, err)
+	}
+	s := &Schema{
+		resolved:  r,
+		validator: validate.New(&resolved.Schema{Entities: r.Entities, Enums: r.Enums}),
+		types:     slices.AppendSeq(slices.Collect(maps.Keys(r.Entities)), maps.Keys(r.Enums)),
+		shapes:    map[cedar.EntityType]map[string]*Shape{},
+		children:  map[cedar.EntityType][]cedar.EntityType{},
+	}
+	slices.Sort(s.types)
+	for _, name := range s.types {
+		s.shapes[name] = shapeOfType(r.Entities[name].Shape).Members
+		for _, parent := range r.Entities[name].ParentTypes {
+			s.children[parent] = append(s.children[parent], name)
+		}
+	}
+	s.shapes[""] = s.mergeAttributes(s.types)
+	return s, nil
+}
+
+var quotedName = regexp.MustCompile("[\"`](?:\\w+::)*(\\w+)[\"`]")
+
+// unresolved places an error that has no line at the last name that it quotes.
+func unresolved(text string, err error) *Mistake {
+	mistake := &Mistake{1, fmt.Sprintf("the schema is not valid: %.300v", err)}
+	quoted := quotedName.FindAllStringSubmatch(err.Error(), -1)
+	if quoted == nil {
+		return mistake
+	}
+	name, line, previous := quoted[len(quoted)-1][1], 0, ""
+	known := []string{"String", "Long", "Bool", "Set", "decimal", "datetime", "duration", "ipaddr"}
+	for t := range tokens(text) {
+		if line == 0 && strings.Trim(t.text, `"`) == name {
+			line = t.line
+		}
+		if previous == "entity" || previous == "type" {
+			known = append(known, t.text)
+		}
+		previous = t.text
+	}
+	if mistake.Line = max(line, 1); !slices.Contains(known, name) {
+		mistake.Message += suggest.Hint(name, known)
+	}
+	return mistake
+}
+
+// expandsTooFar reports whether common types that repeat one another make a short schema huge.
+func expandsTooFar(text string) bool {
+	uses := map[string][]string{} // by common type, and under "" for the rest
+	owner, previous := "", ""
+	for t := range tokens(text) {
+		switch {
+		case t.text == ";":
+			owner = ""
+		case previous == "type" && owner == "" && inWord(t.text[0]):
+			owner = t.text
+		default:
+			uses[owner] = append(uses[owner], t.text)
+		}
+		previous = t.text
+	}
+	sizes := map[string]int{}
+	var size func(name string) int
+	size = func(name string) int {
+		if _, seen := sizes[name]; !seen {
+			sizes[name] = 1
+			total := 1
+			for _, used := range uses[name] {
+				total = min(total+size(used), maxSchemaTokens+1)
+			}
+			sizes[name] = total
+		}
+		return sizes[name]
+	}
+	total := 0
+	for name := range uses {
+		total = min(total+size(name), maxSchemaTokens+1)
+	}
+	return total > maxSchemaTokens
+}
+
+func shapeOfType(t resolved.IsType) *Shape {
+	switch t := t.(type) {
+	case resolved.BoolType:
+		return &Shape{Kind: Boolean}
+	case resolved.LongType:
+		return &Shape{Kind: Long}
+	case resolved.StringType:
+		return &Shape{Kind: String}
+	case resolved.ExtensionType:
+		return &Shape{Kind: signatureOf(strings.TrimSuffix(string(t), "addr")).result}
+	case resolved.EntityType:
+		return &Shape{Kind: Entity, Types: []cedar.EntityType{cedar.EntityType(t)}}
+	case resolved.SetType:
+		return &Shape{Kind: Set, Elements: shapeOfType(t.Element)}
+	case resolved.RecordType:
+		record := &Shape{Kind: Record, Members: make(map[string]*Shape, len(t))}
+		for name, attribute := range t {
+			record.Members[string(name)] = shapeOfType(attribute.Type)
+		}
+		return record
+	default:
+		return &Shape{}
+	}
+}
+
+// attributes returns those that an entity of one of the types, or with nil of any type, may have.
+func (s *Schema) attributes(types []cedar.EntityType) map[string]*Shape {
+	if types == nil {
+		return s.shapes[""]
+	}
+	return s.mergeAttributes(types)
+}
+
+func (s *Schema) mergeAttributes(types []cedar.EntityType) map[string]*Shape {
+	merged := map[string]*Shape{}
+	for _, t := range types {
+		for name, shape := range s.shapes[t] {
+			if other := merged[name]; other != nil && (other.Kind != shape.Kind || shape.Kind >= Set) {
+				shape = &Shape{}
+			}
+			merged[name] = shape
+		}
+	}
+	return merged
+}
+
+// typesIn returns the types that a scope admits, or nil for any.
+func (s *Schema) typesIn(scope Scope) []cedar.EntityType {
+	if s == nil {
+		return nil
+	}
+	if only := cmp.Or(scope.Is, scope.Equal.Type); only != "" {
+		return []cedar.EntityType{only}
+	}
+	var types []cedar.EntityType
+	for _, group := range scope.In {
+		types = append(types, group.Type)
+	}
+	for i := 0; i < len(types); i++ {
+		for _, child := range s.children[types[i]] {
+			if !slices.Contains(types, child) {
+				types = append(types, child)
+			}
+		}
+	}
+	return types
+}
+
+// Actions returns the actions that the schema declares, each with its groups as parents.
+func (s *Schema) Actions() []cedar.Entity {
+	var actions []cedar.Entity
+	for _, action := range s.resolved.Actions {
+		actions = append(actions, action.Entity)
+	}
+	return actions
+}
+
+// AttributeNames returns those of all the entity types, sorted.
+func (s *Schema) AttributeNames() []string { return slices.Sorted(maps.Keys(s.shapes[""])) }
+
+// IsAction reports whether entities of a type are actions.
+func IsAction(t cedar.EntityType) bool {
+	return t == "Action" || strings.HasSuffix(string(t), "::Action")
+}
+
+// CheckType returns an error if the schema lacks an entity type.
+func (s *Schema) CheckType(t cedar.EntityType) error {
+	if s == nil || IsAction(t) || s.shapes[t] != nil {
+		return nil
+	}
+	names := make([]string, len(s.types))
+	for i, known := range s.types {
+		names[i] = string(known)
+	}
+	return fmt.Errorf("the schema has no entity type %s%s", t, Choices(string(t), names))
+}
+
+// CheckEntity returns an error if the schema rules out an entity's type, or its id.
+func (s *Schema) CheckEntity(uid cedar.EntityUID) error {
+	if s == nil {
+		return nil
+	}
+	if enum, ok := s.resolved.Enums[uid.Type]; ok && !slices.Contains(enum.Values, uid) {
+		ids := make([]string, len(enum.Values))
+		for i, v := range enum.Values {
+			ids[i] = string(v.ID)
+		}
+		return fmt.Errorf("the schema's enum has no %s%s", uid, Choices(string(uid.ID), ids))
+	}
+	return s.CheckType(uid.Type)
+}
+
+// CheckParent returns an error if the schema does not let member be directly in group.
+func (s *Schema) CheckParent(member, group cedar.EntityUID) error {
+	if err := cmp.Or(s.CheckEntity(member), s.CheckEntity(group)); err != nil || s == nil {
+		return err
+	}
+	if !slices.Contains(s.children[group.Type], member.Type) {
+		return fmt.Errorf("the schema does not let a %s be in a %s: declare entity %[1]s in [%[2]s]", member.Type, group.Type)
+	}
+	return nil
+}
+
+// Conform checks an entity. As Cedar does given a schema, it reads an attribute
+// that is written without "__entity" or "__extn" as the type that is declared.
+func (s *Schema) Conform(entity cedar.Entity) (cedar.Entity, error) {
+	if IsAction(entity.UID.Type) {
+		return entity, nil
+	}
+	err := s.CheckEntity(entity.UID)
+	for parent := range entity.Parents.All() {
+		err = cmp.Or(err, s.CheckParent(entity.UID, parent))
+	}
+	if err != nil || s.validator.Entity(entity) == nil {
+		return entity, err
+	}
+	declared := s.shapes[entity.UID.Type]
+	for _, name := range slices.Sorted(entity.Attributes.Keys()) {
+		if declared[string(name)] == nil {
+			return entity, fmt.Errorf("the schema gives it no attribute %s%s", name, Choices(string(name), slices.Sorted(maps.Keys(declared))))
+		}
+	}
+	text, err := entity.MarshalJSON()
+	if err != nil {
+		return entity, err
+	}
+	var coerced exptypes.Entity
+	if err := coerced.UnmarshalJSONWithSchema(text, &resolved.Schema{Entities: s.resolved.Entities, Enums: s.resolved.Enums}); err != nil {
+		return entity, err
+	}
+	return cedar.Entity(coerced), nil
+}

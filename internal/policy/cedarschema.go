@@ -1,0 +1,85 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/internal/cedarx"
+)
+
+type schemaPart struct{ file, text string }
+
+// readSchema reads the *.cedarschema files as one schema.
+func readSchema(parts []schemaPart) (*cedarx.Schema, []Problem) {
+	var problems []Problem
+	var whole strings.Builder
+	for _, part := range parts {
+		if m := cedarx.SchemaSyntax(part.text); m != nil {
+			problems = append(problems, Problem{File: part.file, Line: m.Line, Message: m.Message})
+		}
+		whole.WriteString(part.text + "\n")
+	}
+	if problems != nil || parts == nil {
+		return nil, problems
+	}
+	schema, m := cedarx.ParseSchema(whole.String())
+	if m == nil {
+		return schema, nil
+	}
+	for len(parts) > 1 && m.Line > strings.Count(parts[0].text, "\n")+1 {
+		m.Line, parts = m.Line-strings.Count(parts[0].text, "\n")-1, parts[1:]
+	}
+	return nil, []Problem{{File: parts[0].file, Line: m.Line, Message: m.Message}}
+}
+
+// applySchema checks entities, grants and budgets against the schema, and adds its actions to the entities.
+func (d *Directory) applySchema(lines map[cedar.EntityUID]int) (problems []Problem) {
+	if d.schema == nil {
+		return nil
+	}
+	for uid, entity := range d.Entities {
+		var err error
+		if d.Entities[uid], err = d.schema.Conform(entity); err != nil {
+			problems = append(problems, Problem{File: entitiesName, Line: lines[uid], Message: fmt.Sprintf("%s is not valid: %.300v", entityName(uid), err)})
+		}
+	}
+	slices.SortFunc(problems, func(a, b Problem) int { return strings.Compare(a.Message, b.Message) })
+	for _, action := range d.schema.Actions() {
+		entity := d.Entities[action.UID]
+		entity.UID, entity.Parents = action.UID, cedar.NewEntityUIDSet(slices.Concat(entity.Parents.Slice(), action.Parents.Slice())...)
+		d.Entities[action.UID] = entity
+	}
+	for _, m := range d.Memberships {
+		if err := d.schema.CheckParent(m.Member, m.In); err != nil {
+			problems = append(problems, Problem{File: m.File, Line: m.Line, Message: fmt.Sprintf("the membership of %s is not valid: %v", entityName(m.Member), err)})
+		}
+	}
+	for _, b := range d.Bounds {
+		if err := d.schema.CheckEntity(b.To); err != nil {
+			problems = append(problems, Problem{File: b.File, Line: b.Line, Message: fmt.Sprintf("bound %.80q is for %s, but %v", b.ID, entityName(b.To), err)})
+		}
+	}
+	for _, p := range d.Policies {
+		if p.Budget == nil {
+			continue
+		}
+		if _, attribute, ok := strings.Cut(p.Budget.By, "."); ok {
+			if known := d.schema.AttributeNames(); !slices.Contains(known, attribute) {
+				problems = append(problems, p.problem("@budget", "has a budget by %s, but the schema has no such attribute%s", p.Budget.By, cedarx.Choices(attribute, known)))
+			}
+		}
+	}
+	return problems
+}
+
+func (d *Directory) schemaActionIDs() []string {
+	var ids []string
+	for _, action := range d.schema.Actions() {
+		ids = append(ids, string(action.UID.ID))
+	}
+	slices.Sort(ids)
+	return ids
+}

@@ -1,0 +1,161 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"math/bits"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/internal/cedarx"
+	"github.com/bridle/bridle/internal/suggest"
+)
+
+// An actionMention is an action's id, and the policies that name it.
+type actionMention struct {
+	id       string
+	letters  uint64
+	policies []*Policy
+}
+
+// checkMentions finds actions that no call can have, and indexes the rest for nearActions.
+func (d *Directory) checkMentions() (problems []Problem) {
+	groups := d.actionGroups()
+	declared := d.schema != nil && len(d.schema.Actions()) > 0
+	byID := map[string][]*Policy{}
+	for _, p := range d.Policies {
+		names := p.Names()
+		ids := names.Completed
+		for _, uid := range names.Entities {
+			switch _, listed := d.Entities[uid]; {
+			case uid.Type == actionType && declared && !listed && !groups[uid]:
+				problems = append(problems, p.problem(string(uid.ID), "names %s, which the schema does not declare%s", uid, suggest.Hint(string(uid.ID), d.schemaActionIDs())))
+			case uid.Type == actionType:
+				ids = append(ids, string(uid.ID))
+			case groups[uid] && uid != p.Action.Equal:
+			case misspeltAction(uid.Type) || slices.Contains(p.Action.Entities(), uid):
+				problems = append(problems, p.problem(string(uid.ID), "names the action %s, which no call has: an action's type is always Action (did you mean %s?)", uid, actionUID(string(uid.ID))))
+			}
+		}
+		for _, id := range ids {
+			byID[id] = append(byID[id], p)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		d.mentions = append(d.mentions, actionMention{id, letters(id), byID[id]})
+	}
+	return problems
+}
+
+// misspeltAction reports whether a type in a condition can only be a slip for Action.
+func misspeltAction(t cedar.EntityType) bool {
+	return t != actionType && cedarx.IsAction(t) || slices.Contains([]string{"action", "actions"}, strings.ToLower(string(t)))
+}
+
+// actionGroups returns everything that some action is in.
+func (d *Directory) actionGroups() map[cedar.EntityUID]bool {
+	groups := map[cedar.EntityUID]bool{}
+	var climb []cedar.EntityUID
+	for uid := range d.Entities {
+		if uid.Type == actionType {
+			climb = append(climb, uid)
+		}
+	}
+	for i := 0; i < len(climb); i++ {
+		for group := range d.Entities[climb[i]].Parents.All() {
+			if !groups[group] {
+				groups[group], climb = true, append(climb, group)
+			}
+		}
+	}
+	return groups
+}
+
+// letters is a set of the characters in a name, by which most pairs of names
+// are seen to be far apart without measuring their distance.
+func letters(name string) (set uint64) {
+	for _, r := range strings.ToLower(name) {
+		set |= 1 << (r % 64)
+	}
+	return set
+}
+
+// nearActions warns of actions that no tool declares, but that look meant for one that does.
+func (d *Directory) nearActions(tools []Tool, declared map[string]bool) (problems []Problem) {
+	ids := slices.Sorted(maps.Keys(declared))
+	sets := make([]uint64, len(ids))
+	for i, id := range ids {
+		sets[i] = letters(id)
+	}
+	actionOf := make(map[string]string, len(tools))
+	for _, t := range tools {
+		actionOf[t.Name] = t.Action
+	}
+	var near []string
+	for _, m := range d.mentions {
+		if declared[m.id] {
+			continue
+		}
+		near = near[:0]
+		for i, id := range ids {
+			// Each of two edits takes one character out of the set, and puts one in.
+			if bits.OnesCount64(sets[i]^m.letters) <= 4 && !numbered(id, m.id) {
+				near = append(near, id)
+			}
+		}
+		if meant := cmp.Or(actionOf[m.id], suggest.Nearest(m.id, near)); meant != "" {
+			for _, p := range m.policies {
+				problems = append(problems, p.warning(m.id, "names the action %s, which no tool declares (did you mean %s?)", m.id, meant))
+			}
+		}
+	}
+	return problems
+}
+
+// numbered reports whether two names differ only in a closing number, as export_v1 and export_v2 do.
+func numbered(a, b string) bool {
+	stemA, stemB := strings.TrimRightFunc(a, unicode.IsDigit), strings.TrimRightFunc(b, unicode.IsDigit)
+	return stemA == stemB && stemA != a && stemB != b
+}
+
+// strayInForbids warns of an entity that only forbids name, and that nearly
+// matches one that is known. It is no error, since an application may supply
+// entities that no file lists.
+func (d *Directory) strayInForbids() (problems []Problem) {
+	known := map[cedar.EntityUID]bool{}
+	for _, m := range d.Memberships {
+		known[m.Member], known[m.In] = true, true
+	}
+	for uid, entity := range d.Entities {
+		known[uid] = true
+		for parent := range entity.Parents.All() {
+			known[parent] = true
+		}
+	}
+	var forbids []*Policy
+	for _, p := range d.Policies {
+		if p.Forbid {
+			forbids = append(forbids, p)
+			continue
+		}
+		for _, uid := range p.Names().Entities {
+			known[uid] = true
+		}
+	}
+	var strays []cedar.EntityUID
+	for _, p := range forbids {
+		strays = append(strays, slices.DeleteFunc(p.Names().Entities, func(uid cedar.EntityUID) bool { return known[uid] || uid.Type == actionType })...)
+	}
+	near := nearMisses(strays, maps.Keys(known))
+	for _, p := range forbids {
+		for _, uid := range p.Names().Entities {
+			if meant, ok := near[uid]; ok && (meant.Type == uid.Type || suggest.Nearest(string(uid.Type), []string{string(meant.Type)}) != "") {
+				problems = append(problems, p.warning(string(uid.ID), "names %s, which appears in no permit and among no entities (did you mean %s?)", uid, meant))
+			}
+		}
+	}
+	return problems
+}

@@ -21,6 +21,7 @@ const (
 	maxPolicyBytes = 1 << 20
 	maxBrackets    = 100
 	maxDepth       = 1000
+	maxNameParts   = 100
 )
 
 // A Mistake is something wrong at a line of a file.
@@ -86,8 +87,8 @@ func (s statement) parse() (*ast.Policy, *Mistake) {
 	if len(s.text) > maxPolicyBytes {
 		return nil, &Mistake{s.line, fmt.Sprintf("the policy is larger than the limit of %d bytes: split it", maxPolicyBytes)}
 	}
-	if line := tooNested(s.text); line > 0 {
-		return nil, &Mistake{s.line + line - 1, fmt.Sprintf("the policy nests more than %d brackets or has more than %d ifs: split it", maxBrackets, maxDepth)}
+	if line, excess := tooNested(s.text); line > 0 {
+		return nil, &Mistake{s.line + line - 1, "the policy " + excess}
 	}
 	var parsed publicast.Policy
 	if err := parsed.UnmarshalCedar([]byte(s.text)); err != nil {
@@ -102,9 +103,9 @@ func (s statement) parse() (*ast.Policy, *Mistake) {
 	return tree, nil
 }
 
-// tooNested returns the line at which text would take a parser too deep, or 0.
-func tooNested(text string) int {
-	depth, ifs := 0, 0
+// tooNested returns the line at which text would take a parser too deep or too long, or 0.
+func tooNested(text string) (line int, excess string) {
+	depth, ifs, colons := 0, 0, 0
 	for t := range tokens(text) {
 		switch t.text {
 		case "(", "[", "{":
@@ -113,12 +114,22 @@ func tooNested(text string) int {
 			depth = max(depth-1, 0)
 		case "if":
 			ifs++
+		case ":":
+			colons++
 		}
-		if depth > maxBrackets || ifs > maxDepth {
-			return t.line
+		if t.text != ":" && !inWord(t.text[0]) {
+			colons = 0
+		}
+		switch {
+		case depth > maxBrackets:
+			return t.line, fmt.Sprintf("nests more than %d brackets", maxBrackets)
+		case ifs > maxDepth:
+			return t.line, fmt.Sprintf("has more than %d ifs", maxDepth)
+		case colons >= 2*maxNameParts:
+			return t.line, fmt.Sprintf("has a name of more than %d parts", maxNameParts)
 		}
 	}
-	return 0
+	return 0, ""
 }
 
 func fits(n ast.IsNode, depth int, nodes *int) bool {
@@ -176,10 +187,16 @@ func (s statement) syntaxError(err error) *Mistake {
 	if strings.HasPrefix(err.Error(), "parse error") {
 		line = max(fault.line, 1)
 	}
-	if slices.Contains(keywords, word) {
-		word = ""
+	hint := ""
+	switch {
+	case strings.ContainsAny(fault.text, "'“”‘’") && !strings.HasPrefix(fault.text, `"`):
+		hint = " (use straight double quotes)"
+	case before.text == "." && strings.Trim(fault.text, "0123456789") == "":
+		hint = ` (write a number with a point like decimal("1.5"))`
+	case !slices.Contains(keywords, word):
+		hint = suggest.Hint(word, keywords)
 	}
-	return &Mistake{s.line + line - 1, fmt.Sprintf("syntax error: %.200s%s", message, suggest.Hint(word, keywords))}
+	return &Mistake{s.line + line - 1, fmt.Sprintf("syntax error: %.200s%s", message, hint)}
 }
 
 // LineOf returns the line at which the policy first has a name or a string, or

@@ -36,11 +36,15 @@ func (s *Schema) checkNames(p *Policy) (mistakes []Mistake) {
 	return mistakes
 }
 
-// validate runs Cedar's own validator on the conditions, for each call. Only the
-// application knows which types act, so one type of principal that fits is enough.
-func (s *Schema) validate(p *Policy, calls []Call) (mistakes []Mistake) {
-	if !p.Conditional {
+// Validate runs Cedar's own validator on conditions that have passed
+// [Policy.Check], for each call. Only the application knows which types act, so
+// one type of principal that fits is enough.
+func (s *Schema) Validate(p *Policy, calls []Call) (mistakes []Mistake) {
+	if s == nil || !p.Conditional {
 		return nil
+	}
+	if len(calls) == 0 {
+		calls = []Call{anyCall()}
 	}
 	for _, call := range calls {
 		resources := s.candidates(p, "resource", p.Resource)
@@ -108,7 +112,7 @@ func (s *Schema) fewestErrors(p *Policy, call Call, principals, resources []ceda
 			actions[uid] = resolved.Action{Entity: cedar.Entity{UID: uid}}
 		}
 	}
-	action := cedar.Entity{UID: cedar.NewEntityUID("Action", ""), Parents: cedar.NewEntityUIDSet()}
+	action := cedar.Entity{UID: cedar.NewEntityUID("Action", "")}
 	if len(call.Action) > 0 {
 		action = cedar.Entity{UID: call.Action[0], Parents: cedar.NewEntityUIDSet(call.Action[1:]...)}
 	}

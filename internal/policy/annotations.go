@@ -26,6 +26,9 @@ var annotationSynonyms = map[string]string{
 // maskVerbs are the obligations that the audit trail carries out.
 var maskVerbs = []string{"redact", "hmac", "partial"}
 
+// maskSynonyms are verbs that promise a mask, and would give none.
+var maskSynonyms = map[string]string{"mask": "redact", "hide": "redact", "redacted": "redact", "hash": "hmac"}
+
 const (
 	maxAnnotationDepth = 16
 	maxQuorum          = 100
@@ -164,21 +167,29 @@ func (p *Policy) readObligations(text string) (mistakes []string) {
 	if p.Forbid {
 		return []string{"on a forbid: move it to a permit of the same action"}
 	}
+	previous := ""
 	for entry := range strings.SplitSeq(text, ",") {
 		verb, argument, _ := strings.Cut(entry, ":")
 		verb, argument = strings.TrimSpace(verb), strings.TrimSpace(argument)
 		masks := slices.Contains(maskVerbs, verb)
 		hidden := slices.ContainsFunc(maskVerbs, func(v string) bool { return strings.Contains(strings.ToLower(argument), v+":") })
-		switch hint := suggest.Hint(verb, maskVerbs); {
+		hint := suggest.Hint(verb, maskVerbs)
+		if meant := maskSynonyms[strings.ToLower(verb)]; meant != "" {
+			hint = " (did you mean " + meant + "?)"
+		}
+		switch {
 		case !verbPattern.MatchString(verb) || hidden || masks && argument == "":
 			mistakes = append(mistakes, fmt.Sprintf(`with the entry %q: write verb:argument, with commas between, as in "redact:card, hmac:account"`, strings.TrimSpace(entry)))
 		case !masks && hint != "":
 			mistakes = append(mistakes, fmt.Sprintf("with the verb %q, which would mask nothing%s", verb, hint))
+		case argument == "" && slices.Contains(maskVerbs, previous):
+			mistakes = append(mistakes, fmt.Sprintf("with %q after a mask: to mask it too write %s:%[1]s, and otherwise put it first", verb, previous))
 		default:
+			previous = verb
 			p.Obligations = append(p.Obligations, Obligation{verb, argument})
 		}
 	}
 	return mistakes
 }
 
-var verbPattern = regexp.MustCompile(`^[\pL\pN_.-]+$`)
+var verbPattern = regexp.MustCompile(`^[\pL\pN_-]+$`)

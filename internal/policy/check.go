@@ -17,7 +17,11 @@ func (d *Directory) Check(tools []Tool) []Problem {
 	calls, actions := d.callsByPolicy(tools)
 	var problems []Problem
 	for _, p := range slices.SortedFunc(maps.Keys(calls), byOrder) {
-		for _, m := range p.Check(d.schema, calls[p]) {
+		mistakes := p.Check(d.schema, calls[p])
+		if mistakes == nil && p.reported == nil {
+			mistakes = d.schema.Validate(p.Policy, calls[p])
+		}
+		for _, m := range mistakes {
 			if !slices.Contains(p.reported, m) {
 				problems = append(problems, p.problemAt(m))
 			}

@@ -23,31 +23,27 @@ func (files texts) fs() fstest.MapFS {
 	return fsys
 }
 
-func objectOf(members ...any) *schema.Schema {
-	s := &schema.Schema{Type: "object"}
-	for i := 0; i < len(members); i += 2 {
-		member, ok := members[i+1].(*schema.Schema)
-		if !ok {
-			member = &schema.Schema{Type: members[i+1].(string)}
+func shopTools(t testing.TB) []policy.Tool {
+	t.Helper()
+	args := func(properties string) *schema.Schema {
+		s, err := schema.Compile([]byte(`{"type": "object", "properties": {` + properties + `}}`))
+		if err != nil {
+			t.Fatal(err)
 		}
-		s.Properties = append(s.Properties, schema.Property{Name: members[i].(string), Schema: member})
+		return s
 	}
-	return s
-}
-
-func shopTools() []policy.Tool {
-	list := func(of string) *schema.Schema {
-		return &schema.Schema{Type: "array", Elements: &schema.Schema{Type: of}}
-	}
-	tree := objectOf("name", "string")
-	tree.Properties = append(tree.Properties, schema.Property{Name: "next", Schema: tree})
 	return []policy.Tool{
-		{Name: "issue_refund", Action: "refunds.issue", ResourceType: "Order", Refs: map[string]cedar.EntityType{"to": "Account", "copies": "User"}, Args: objectOf(
-			"amount", "integer", "rate", "number", "region", "string", "rush", "boolean", "to", "string", "copies", list("string"), "ids", list("integer"),
-			"address", objectOf("city", "string"), "labels", &schema.Schema{Type: "object", Elements: &schema.Schema{Type: "string"}}, "extra", "", "tree", tree)},
-		{Name: "pay", Action: "pay", ResourceType: "Tool", Args: objectOf("amount", "number", "payee", "string")},
-		{Name: "proxied", Action: "proxied", ResourceType: "Tool", Args: objectOf(), Open: true},
-		{Name: "described", Action: "described", ResourceType: "Tool", Args: objectOf("path", "string"), Open: true},
+		{Name: "issue_refund", Action: "refunds.issue", ResourceType: "Order", Refs: map[string]cedar.EntityType{"to": "Account", "copies": "User"}, Args: args(`
+			"amount": {"type": "integer"}, "rate": {"type": "number"}, "region": {"type": "string"}, "rush": {"type": "boolean"},
+			"to": {"type": "string"}, "extra": {},
+			"copies": {"type": "array", "items": {"type": "string"}},
+			"ids": {"type": "array", "items": {"type": "integer"}},
+			"address": {"type": "object", "properties": {"city": {"type": "string"}}},
+			"labels": {"type": "object", "additionalProperties": {"type": "string"}},
+			"tree": {"type": "object", "properties": {"name": {"type": "string"}, "next": {"$ref": "#/properties/tree"}}}`)},
+		{Name: "pay", Action: "pay", ResourceType: "Tool", Args: args(`"amount": {"type": "number"}, "payee": {"type": "string"}`)},
+		{Name: "proxied", Action: "proxied", ResourceType: "Tool", Args: args(""), Open: true},
+		{Name: "described", Action: "described", ResourceType: "Tool", Args: args(`"path": {"type": "string"}`), Open: true},
 	}
 }
 
@@ -57,7 +53,7 @@ func expectProblems(t *testing.T, files texts, want string) {
 	t.Helper()
 	d, problems := policy.Read(files.fs())
 	var got []string
-	for _, p := range append(problems, d.Check(shopTools())...) {
+	for _, p := range append(problems, d.Check(shopTools(t))...) {
 		got = append(got, fmt.Sprintf("%s%s:%d: %s", map[bool]string{true: "warning "}[p.Warning], p.File, p.Line, p.Message))
 	}
 	wanted := strings.FieldsFunc(want, func(r rune) bool { return r == '\n' })

@@ -70,7 +70,7 @@ func meantAs(name string) string {
 	like := func(word string, want ...string) bool {
 		return slices.Contains(want, word) || suggest.Nearest(word, want) != ""
 	}
-	if slices.Contains([]string{"md", "go"}, last) || len(parts) > 1 && strings.HasSuffix(parts[len(parts)-2], "_test") {
+	if slices.Contains([]string{"md", "go"}, last) || len(parts) == 2 && strings.HasSuffix(stem, "_test") && like(last, "yaml") {
 		return ""
 	}
 	for i, extension := range parts[1:] {
@@ -83,7 +83,7 @@ func meantAs(name string) string {
 	isData := len(parts) == 1 || slices.ContainsFunc(parts[1:], func(extension string) bool { return like(extension, "yaml", "json", "txt") })
 	words := strings.FieldsFunc(strings.Join(parts, " "), func(r rune) bool { return r < 'a' || r > 'z' })
 	switch {
-	case isData && (like(stem, "grants") || slices.Contains(words, "grants")):
+	case isData && (like(stem, "grants", "bounds", "memberships") || slices.Contains(words, "grants")):
 		return grantsName
 	case isData && (like(stem, "entities", "entity") || slices.Contains(words, "entities")):
 		return entitiesName

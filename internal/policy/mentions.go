@@ -44,6 +44,11 @@ func (d *Directory) checkMentions() (problems []Problem) {
 			byID[id] = append(byID[id], p)
 		}
 	}
+	for _, m := range d.Memberships {
+		if m.Member.Type == actionType {
+			problems = append(problems, Problem{File: m.File, Line: m.Line, Message: "a membership cannot put an action in a group: give it that parent in " + entitiesName})
+		}
+	}
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
 		d.mentions = append(d.mentions, actionMention{id, letters(id), byID[id]})
 	}

@@ -61,7 +61,9 @@ func Read(fsys fs.FS) (*Directory, []Problem) {
 
 func (d *Directory) checkConditions() (problems []Problem) {
 	for _, p := range d.Policies {
-		p.reported = p.Check(d.schema, nil)
+		if p.reported = p.Check(d.schema, nil); p.reported == nil {
+			p.reported = d.schema.Validate(p.Policy, nil)
+		}
 		for _, m := range p.reported {
 			problems = append(problems, p.problemAt(m))
 		}

@@ -19,7 +19,7 @@ import (
 func (s *Schema) CheckWhole(final value.Value) error {
 	f := s.check(final)
 	if f == nil && s.branches != nil {
-		_, f = (&converter{exact: true}).choose(s, final, value.DefaultDepth)
+		_, f = (&converter{exact: true, open: true}).choose(s, final, value.DefaultDepth)
 	}
 	switch {
 	case f == nil:

@@ -124,7 +124,8 @@ func (c *compiler) child(name string, v value.Value) *Schema {
 
 func (c *compiler) build(s *Schema, v value.Value) *Schema {
 	s.doc = c.flatten(v, 0)
-	if len(c.path) == 0 || has(s.doc, "properties") {
+	listsProperties := has(s.doc, "properties")
+	if len(c.path) == 0 || listsProperties {
 		s.doc = c.hoist(s.doc, 0)
 	}
 	if !c.spend(256 + weight(s.doc, c.budget)) {
@@ -136,7 +137,9 @@ func (c *compiler) build(s *Schema, v value.Value) *Schema {
 	c.scalarKeywords(s)
 	c.arrayKeywords(s)
 	c.objectKeywords(s)
-	c.unionKeywords(s)
+	if !listsProperties {
+		c.unionKeywords(s)
+	}
 	c.delegate(s)
 
 	if s.Elements = s.items; s.Type == "object" || s.items == nil {
@@ -202,7 +205,7 @@ func (c *compiler) objectKeywords(s *Schema) {
 // its conversion. Beside properties they only constrain, and are delegated.
 func (c *compiler) unionKeywords(s *Schema) {
 	at := slices.IndexFunc(unions, func(key string) bool { return s.doc.Get(key).Kind == value.Array })
-	if at < 0 || has(s.doc, "properties") {
+	if at < 0 {
 		return
 	}
 	s.union, s.branches = unions[at], []*Schema{}

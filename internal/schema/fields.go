@@ -30,12 +30,11 @@ type field struct {
 
 func (d *describer) structOf(t reflect.Type, where string) value.Value {
 	properties, required := object(), list()
-	fields, before := d.fields(t, where), len(d.mistakes)
-	if len(fields) == 0 && before == 0 && hidesAll(t) {
+	if hidesAll(t) {
 		d.mistake(where, "%s has no exported field: start the names of its fields with a capital", t)
 	}
 	seen := map[string]field{}
-	for _, f := range fields {
+	for _, f := range d.fields(t, where) {
 		if other, clash := seen[fold(f.name)]; clash {
 			d.mistake(f.where, "its name %q clashes with %q of %s: names must differ by more than case", f.name, other.name, other.where)
 		}

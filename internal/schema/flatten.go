@@ -33,7 +33,7 @@ func (c *compiler) flatten(v value.Value, hops int) value.Value {
 		c.mistake("a schema must be an object, true or false")
 		return object()
 	case hops > maxHops:
-		return with(object(), keyUnenforceable, value.Str("its references go round in a circle"))
+		return with(object(), keyUnenforceable, value.Str("its references go round in a circle, or through too many steps"))
 	}
 	c.checkShapes(v)
 	out := liftNull(without(without(v, bookkeeping...), "$ref", "allOf"))

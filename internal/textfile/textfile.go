@@ -40,7 +40,7 @@ func read(f fs.File, name string, limit int64) ([]byte, error) {
 	if int64(len(raw)) > limit {
 		return nil, &fs.PathError{Op: "read", Path: name, Err: fmt.Errorf("the file is larger than the limit of %d bytes", limit)}
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), raw)
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), raw)
 	if err != nil {
 		return nil, &fs.PathError{Op: "read", Path: name, Err: fmt.Errorf("%w: save the file as UTF-8", err)}
 	}

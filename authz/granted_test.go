@@ -1,0 +1,108 @@
+package authz_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/bridle/bridle/authz"
+)
+
+const tillAdminsPay = `permit (principal in Role::"admin", action == Action::"pay", resource);`
+
+func tillBound(id, argument, rules string) authz.Bound {
+	return authz.Bound{ID: id, To: tillAnn.UID, Actions: []string{"pay"}, Arguments: []string{argument}, Rules: []byte(rules)}
+}
+
+func TestGrantsAreInForceAtTheNextDispatchOfEveryEngine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts, ctx := authz.Options{Store: authz.NewMemoryStore()}, t.Context()
+		d, other := newTill(t, tillAdminsPay, opts), newTill(t, tillAdminsPay, opts)
+		d.expect(authz.AuthzDenied, tillAmount(9))
+		grants := authz.Grants{
+			Bounds:      []authz.Bound{tillBound("z", "amount", `{"maximum":5,"default":2}`), tillBound("a", "amount", `{"default":3}`)},
+			Memberships: []authz.Membership{{Member: tillAnn.UID, In: tillDana.Parents[0], Expires: time.Now().Add(time.Hour)}},
+		}
+		d.ok(other.Grant(ctx, tillDana, grants))
+		d.expect(authz.NoValidArguments, tillAmount(9))
+		d.rewrite(tillAdminsPay + "\n") // a reload keeps them
+		if got := d.expect("", tillPay(tillAnn, "")).Args; string(got) != `{"amount":2}` {
+			t.Errorf("got %s, want the first default", got)
+		}
+		listed, err := d.Grants(ctx)
+		if diff := cmp.Diff(grants, listed); diff != "" || err != nil {
+			t.Error(diff, err)
+		}
+		d.ok(other.Revoke(ctx, tillDana, authz.Grants{Bounds: []authz.Bound{{ID: "z"}}}))
+		d.expect("", tillAmount(9))
+		time.Sleep(time.Hour)
+		d.expect(authz.AuthzDenied, tillAmount(9))
+	})
+}
+
+func TestMistakenGrantsAreAllReportedAndNoneIsMade(t *testing.T) {
+	d, ctx := newTill(t, tillAdminsPay, authz.Options{}), t.Context()
+	admin := tillDana.Parents[0]
+	d.ok(d.Grant(ctx, tillDana, authz.Grants{Bounds: []authz.Bound{tillBound("taken", "amount", `{"maximum": 5}`)}}))
+	err := d.Grant(ctx, tillDana, authz.Grants{
+		Bounds: []authz.Bound{
+			tillBound("taken", "amount", `{"maximum": 500}`), tillBound("typo", "ammount", `{"maximum": 5}`), tillBound("rule", "amount", `{"maximun": 5}`),
+			tillBound("cut", "amount", `{"maxi`), tillBound("two", "amount", `{"maximum": 5}`), tillBound("two", "fee", `{"maximum": 5}`),
+		},
+		Memberships: []authz.Membership{{Member: tillAnn.UID, In: admin}, {In: admin}, {Member: tillEli.UID, In: admin, Expires: time.Unix(1, 0)}},
+	})
+	for _, want := range []string{"already been granted", "ammount", "maximun", `"cut"`, "given twice", "needs a member", "in the future"} {
+		if _, ok := errors.AsType[*authz.LoadError](err); !ok || !strings.Contains(err.Error(), want) {
+			t.Errorf("Grant = %v, want it to say %q", err, want)
+		}
+	}
+	if err := d.Revoke(ctx, tillDana, authz.Grants{Bounds: []authz.Bound{{ID: "taken"}, {ID: "never"}}}); err == nil || !strings.Contains(err.Error(), "never") {
+		t.Errorf("Revoke = %v", err)
+	}
+	if left, err := d.Grants(ctx); err != nil || len(left.Bounds) != 1 || left.Memberships != nil {
+		t.Errorf("Grants = %+v, %v; want the first alone", left, err)
+	}
+}
+
+func TestMisspeltBoundFromAProcessWithNoToolsStopsItsHolder(t *testing.T) {
+	opts := authz.Options{Store: authz.NewMemoryStore()}
+	d, typo := newTill(t, tillPermit, opts), authz.Grants{Bounds: []authz.Bound{tillBound("typo", "ammount", `{"maximum": 5}`)}}
+	d.ok(newVotingTill(t, tillPermit, opts).Grant(t.Context(), tillDana, typo))
+	d.expect(authz.Unavailable, tillAmount(9))
+	d.expect("", tillPay(tillEli, ""))
+	d.ok(d.Revoke(t.Context(), tillDana, typo))
+	d.expect("", tillAmount(9))
+}
+
+type tillCountingStore struct {
+	authz.Store
+	gets, updates int
+}
+
+func (s *tillCountingStore) Get(ctx context.Context, key string) (string, error) {
+	s.gets++
+	return s.Store.Get(ctx, key)
+}
+
+func (s *tillCountingStore) Update(ctx context.Context, locks []string, change func(authz.StoreReader, time.Time) ([]authz.StoreEntry, error)) error {
+	s.updates++
+	return s.Store.Update(ctx, locks, change)
+}
+
+func TestUnchangedGrantsCostOneReadAndNoAllocation(t *testing.T) {
+	store := &tillCountingStore{Store: authz.NewMemoryStore()}
+	d := newTill(t, tillPermit, authz.Options{Store: store})
+	d.ok(d.Grant(t.Context(), tillDana, authz.Grants{Bounds: []authz.Bound{tillBound("b", "amount", `{"maximum": 5}`)}}))
+	store.gets, store.updates = 0, 0
+	if d.expect("", tillAmount(1)); store.gets != 1 || store.updates != 0 {
+		t.Errorf("a dispatch made %d reads and %d transactions", store.gets, store.updates)
+	}
+	if n := testing.AllocsPerRun(10, func() { _, _ = store.Get(t.Context(), "grants") }); n != 0 {
+		t.Errorf("the read allocates %v times", n)
+	}
+}

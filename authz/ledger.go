@@ -75,18 +75,23 @@ func (s *ledgerSpend) before() *big.Int {
 func (l ledger) lastToLeave(ctx context.Context, r StoreReader, h *ledgerHead, from, room int64) (int64, error) {
 	_, low, err := l.spentSince(ctx, r, h, from)
 	high := h.Last
-	// The first probe settles the usual case: the oldest spend alone has to leave.
-	for probe := low; err == nil && low < high; probe = low + (high-low)/2 {
+	probe := func(at int64) {
 		var after *big.Int
 		var next int64
-		if after, next, err = l.spentSince(ctx, r, h, probe+1); after.Cmp(big.NewInt(room)) <= 0 {
-			high = probe
+		if after, next, err = l.spentSince(ctx, r, h, at+1); after.Cmp(big.NewInt(room)) <= 0 {
+			high = at
 		} else {
 			low = next
 		}
-		if high-low <= int64(time.Second) {
-			break
-		}
+	}
+	if err == nil {
+		probe(low) // most often the oldest spend alone has to leave
+	}
+	for err == nil && high-low > int64(time.Second) {
+		probe(low + (high-low)/2)
+	}
+	if err == nil && low < high {
+		probe(low)
 	}
 	return high, err
 }

@@ -22,11 +22,12 @@ type openRouterRequest struct {
 		Type     string
 		Function model.Tool
 	}
-	Temperature   *float64
-	MaxTokens     int `json:"max_tokens"`
-	Reasoning     struct{ Effort model.Effort }
-	Provider      json.RawMessage
-	StreamOptions json.RawMessage `json:"stream_options"`
+	Temperature     *float64
+	MaxTokens       int `json:"max_tokens"`
+	Reasoning       struct{ Effort model.Effort }
+	Provider        json.RawMessage
+	ReasoningEffort model.Effort    `json:"reasoning_effort"`
+	StreamOptions   json.RawMessage `json:"stream_options"`
 }
 
 type openRouterMessage struct {
@@ -121,8 +122,8 @@ func (m *openRouterMessage) decode() (model.Message, error) {
 		msg.Parts = append(msg.Parts, part)
 	}
 	for _, call := range m.ToolCalls {
-		var args object
-		if json.Unmarshal([]byte(call.Function.Arguments), &args) != nil && !json.Valid([]byte(call.Function.Arguments)) || args == nil ||
+		var args map[string]json.RawMessage
+		if json.Unmarshal([]byte(call.Function.Arguments), &args) != nil || args == nil ||
 			call.Type != "function" || !toolName.MatchString(call.Function.Name) {
 			return msg, fmt.Errorf("call %q has a bad type, name or arguments", call.ID)
 		}

@@ -108,6 +108,9 @@ func (r *reply) read(body io.Reader) error {
 		if len(data) == 0 {
 			continue
 		}
+		if r.finish != "" && !json.Valid(data) {
+			break // cut off in the usage
+		}
 		if err := r.add(data); err != nil {
 			return err
 		}

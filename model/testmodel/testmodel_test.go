@@ -90,7 +90,7 @@ func TestAutoArgumentsMeetTheSchema(t *testing.T) {
 		`{"type":"integer","minimum":11,"multipleOf":5}`:                                         `15`,
 		`{"type":"number","exclusiveMinimum":0.2,"exclusiveMaximum":0.3}`:                        `0.21`,
 		`{"type":"string","pattern":"^(?:ord-[0-9]{4})$"}`:                                       `"ord-1111"`,
-		`{"type":"string","pattern":"^(ab|c)+[^a-z]?\\.x*$","minLength":8}`:                      `"ababab1."`,
+		`{"type":"string","pattern":"^(ab|c)+[^a-z]?\\.x*$","minLength":8}`:                      `"abababab."`,
 		`{"type":"string","maxLength":2}`:                                                        `"te"`,
 		`{"type":"string","format":"date-time"}`:                                                 `"2030-01-02T03:04:05Z"`,
 		`{"type":"array","minItems":2,"uniqueItems":true,"items":{"type":"integer"}}`:            `[1,2]`,

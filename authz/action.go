@@ -7,6 +7,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -52,6 +53,7 @@ type tool struct {
 	refs     []ref
 	// identifies marks the arguments that name the resource or another entity.
 	identifies []bool
+	masks      atomic.Pointer[maskPlan]
 }
 
 // A ref is an argument that holds entity ids.

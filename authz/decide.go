@@ -80,6 +80,8 @@ const (
 	deciding mode = iota
 	proposing
 	running
+	// replaying goes no further than the final arguments, and explains nothing.
+	replaying
 )
 
 // A dispatch is one call on its way through the steps.
@@ -88,6 +90,7 @@ type dispatch struct {
 	world
 	verdict
 	settlement
+	recording
 
 	guard *Guard
 	req   Request
@@ -101,6 +104,8 @@ type dispatch struct {
 	origins []origin
 	extra   value.Value
 	seen    cedarContext
+	// recalled is set in the replay of a recorded call.
+	recalled *recollection
 }
 
 func (g *Guard) begin(ctx context.Context, req Request, m mode) *dispatch {
@@ -175,6 +180,7 @@ func (d *dispatch) decode() bool {
 	if err != nil {
 		return d.invalid(err)
 	}
+	d.recall()
 	for _, name := range d.extra.Names {
 		// With no type to read it by, policy and tool could read it differently.
 		if slices.ContainsFunc(d.plan.elsewhere, func(limited string) bool { return strings.EqualFold(name, limited) }) {

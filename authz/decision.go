@@ -84,6 +84,8 @@ type Decision struct {
 	Steps []Step
 
 	cause error
+	// secrets are shared with the calls nested in this one, if there is a sink.
+	secrets *secrets
 }
 
 // A Rejection is a value that broke a bound.

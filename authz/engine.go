@@ -17,12 +17,14 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"weak"
 
 	"github.com/cedar-policy/cedar-go"
 
+	"github.com/bridle/bridle/authz/audit"
 	"github.com/bridle/bridle/internal/policy"
 )
 
@@ -37,6 +39,15 @@ type Options struct {
 	Store Store
 	// Approvals sets how long requests last, and who is told of them.
 	Approvals ApprovalOptions
+	// Audit is given a record of every call. With none, nothing is recorded.
+	// If it fails, the call is [Unavailable].
+	Audit audit.Sink
+	// MaskKey is the secret, of at least 16 bytes, for arguments masked by hmac.
+	MaskKey []byte
+	// Candidate is a policy directory on trial. It decides each recorded call
+	// too, and Audit is told where it disagrees; it enforces nothing. It is read
+	// again with the live one, which a mistake in it never holds back.
+	Candidate fs.FS
 	// Logger is told of warnings and outages. The default is [slog.Default].
 	Logger *slog.Logger
 }
@@ -48,6 +59,10 @@ type Engine struct {
 	state atomic.Pointer[state]
 	// stamp is that of the directory in force.
 	stamp atomic.Pointer[policy.Stamp]
+
+	// candidate is read from Options.Candidate, and baseline serves audit records.
+	candidate atomic.Pointer[policy.Directory]
+	baseline  atomic.Pointer[baseline]
 
 	// regrant lets one dispatch at a time read the run-time grants anew.
 	regrant sync.Mutex
@@ -81,6 +96,10 @@ func Load(fsys fs.FS, opts *Options) (*Engine, error) {
 			return nil, fmt.Errorf("authz: the entity source for %q needs a function, and the name of an entity type other than Action", entityType)
 		}
 	}
+	e.opts.MaskKey = slices.Clone(e.opts.MaskKey)
+	if err := e.loadCandidate(); err != nil {
+		return nil, err
+	}
 	if err := e.Reload(); err != nil {
 		return nil, err
 	}
@@ -99,10 +118,12 @@ func (e *Engine) reload(settled *policy.Stamp) error {
 	if err != nil {
 		return err
 	}
-	found := check(dir, problems, e.declared(nil))
+	tools := e.declared(nil)
+	found := append(check(dir, problems, tools), e.checkMasks(dir, tools)...)
 	if err := loadError(found); err != nil {
 		return err
 	}
+	e.reloadCandidate()
 	e.stamp.Store(&stamp)
 	e.warned = map[Problem]bool{}
 	e.warn(found)

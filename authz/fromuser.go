@@ -24,7 +24,7 @@ func (d *dispatch) fromUser() (names []string) {
 		case principalDefault, toolDefault:
 			names = append(names, arg.Name)
 		case proposed:
-			if written(d.args[i], messages) {
+			if written(d.args[i], messages) || d.recalled != nil && slices.Contains(d.recalled.fromUser, arg.Name) {
 				names = append(names, arg.Name)
 			}
 		}

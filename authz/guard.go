@@ -21,6 +21,10 @@ type Guard struct {
 
 	binding   atomic.Pointer[binding]
 	withdrawn atomic.Bool
+
+	// frozen holds the guard to its binding, for a replay or a trial.
+	frozen bool
+	trial  atomic.Pointer[trial]
 }
 
 // A binding holds what a guard has worked out under one state, and goes with it.
@@ -67,6 +71,7 @@ func (e *Engine) declare(actions []Action, old *Guard) (*Guard, error) {
 	if len(found) > 0 { // an argument that these tools lack may be another guard's
 		found = check(current.dir, nil, append(e.declared(old), tools...))
 	}
+	found = append(found, e.checkMasks(current.dir, tools)...)
 	if err := loadError(append(mistakes, found...)); err != nil {
 		return nil, err
 	}
@@ -102,6 +107,9 @@ var errWithdrawn = errors.New("authz: these tools have been withdrawn")
 
 // bind returns the guard's binding to the state in force.
 func (g *Guard) bind(ctx context.Context) (*binding, error) {
+	if g.frozen {
+		return g.binding.Load(), nil
+	}
 	current, err := g.engine.current(ctx)
 	if err != nil {
 		return nil, err

@@ -14,6 +14,9 @@ type Request struct {
 	// Nested marks a call made from inside another tool. It may reach internal
 	// tools unless a model proposed it, and never waits for approval.
 	Nested bool
+	// Parent is the decision of that other tool's call. Audit records name it,
+	// and mask in each of the two calls what the other masks.
+	Parent *Decision
 	// FromModel marks a nested call that a sub-agent's model proposed.
 	FromModel bool
 	// Approval is the id of the one approval request that the call may spend.
@@ -32,6 +35,8 @@ type Facts struct {
 	// Known reports that there is a conversation. Without one,
 	// context.run.completed is absent, and a policy that reads it fails closed.
 	Known bool
+	// Run is the conversation's id, for audit records.
+	Run string
 	// Trusted reports that no untrusted text had been read.
 	// It is the opposite of context.run.untrusted.
 	Trusted bool

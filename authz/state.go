@@ -21,6 +21,9 @@ type state struct {
 	actions cache.Map[string, *actionIndex]
 	// version is that of the run-time grants, and empty if there never were any.
 	version string
+	// runtimeBounds and runtimeMemberships are those grants.
+	runtimeBounds      []*bound.Bound
+	runtimeMemberships []Membership
 	// windows are the longest of each budget, by its name.
 	windows map[string]time.Duration
 }
@@ -31,7 +34,10 @@ func newState(dir *policy.Directory, bounds []*bound.Bound, memberships []Member
 	for _, m := range dir.Memberships {
 		all = append(all, Membership{Member: m.Member, In: m.In, Expires: m.Expires})
 	}
-	return &state{dir: dir, windows: longestWindows(dir.Policies), grants: indexGrants(slices.Concat(dir.Bounds, bounds), append(all, memberships...))}
+	return &state{
+		dir: dir, runtimeBounds: bounds, runtimeMemberships: memberships,
+		windows: longestWindows(dir.Policies), grants: indexGrants(slices.Concat(dir.Bounds, bounds), append(all, memberships...)),
+	}
 }
 
 // A grantIndex finds grants by the entity that holds them.

@@ -28,6 +28,8 @@ type subject struct {
 	grants     string
 	sourced    bool
 	until      time.Time
+
+	portrait atomic.Pointer[portrait]
 }
 
 // resolve works out the world's principal afresh, and makes it the subject.

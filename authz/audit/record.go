@@ -67,8 +67,9 @@ type Record struct {
 	Resource string            `json:"resource,omitzero"`
 
 	// Result is [Allowed] or a refusal's name for a Decision or a Disagreement,
-	// [Succeeded] or [Failed] for an Outcome, "approve" or "deny" for a Vote,
-	// and "add" or "revoke" for a Grant.
+	// [Succeeded] or [Failed] for an Outcome, "approve", "deny" or "withdraw" for
+	// a Vote, "spend", "undo" or "release" for a Spend, and "add" or "revoke"
+	// for a Grant.
 	Result string `json:"result,omitzero"`
 	// Detail is why a call was refused, a tool's full error, or a voter's reason.
 	Detail string `json:"detail,omitzero"`
@@ -163,7 +164,7 @@ type Charge struct {
 	Budget string `json:"budget"`
 	// By is whose share of the budget it is.
 	By string `json:"by,omitzero"`
-	// Amount is a decimal number.
+	// Amount is a decimal number, unless it is masked.
 	Amount string `json:"amount"`
 }
 

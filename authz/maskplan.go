@@ -1,0 +1,132 @@
+package authz
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bridle/bridle/internal/policy"
+	"github.com/bridle/bridle/internal/schema"
+)
+
+// A mask is a way to hide a value. Where several apply, the greatest wins.
+type mask uint8
+
+const (
+	unmasked mask = iota
+	partial
+	keyed
+	redact
+)
+
+func maskOf(verb string) mask {
+	return mask(slices.Index([]string{"partial", "hmac", "redact"}, verb) + 1)
+}
+
+// minMaskKey is the shortest key for hmac, in bytes.
+const minMaskKey = 16
+
+// A maskPlan says what records hide of one tool's calls under one directory.
+type maskPlan struct {
+	dir *policy.Directory
+	// resource is the tool's as text, which is costly to make for each record.
+	resource string
+	// obliged are the arguments that any policy of the action masks, by their
+	// names in lower case, since an open tool may take them in any.
+	obliged map[string]mask
+	// within gives the schemas that have a mask somewhere in them.
+	within map[*schema.Schema]bool
+	// needsKey is set if a schema asks for hmac.
+	needsKey bool
+}
+
+func (p *maskPlan) hides() bool { return len(p.obliged)+len(p.within) > 0 }
+
+// masks reports whether any part of one of t's arguments is hidden.
+func (p *maskPlan) masks(t *tool, name string) bool {
+	i := t.schema.Index(name)
+	return p.obliged[strings.ToLower(name)] != unmasked || t.schema.Mask != "" || i >= 0 && p.within[t.schema.Properties[i].Schema]
+}
+
+// auditing returns what records show of t's calls under dir.
+func (t *tool) auditing(dir *policy.Directory) *maskPlan {
+	if p := t.masks.Load(); p != nil && p.dir == dir {
+		return p
+	}
+	p := &maskPlan{dir: dir, resource: t.resource.uid.String(), obliged: map[string]mask{}, within: map[*schema.Schema]bool{}}
+	policies, _ := dir.ForAction(t.ID)
+	for _, permit := range policies {
+		for _, o := range permit.Obligations {
+			if m, name := maskOf(o.Verb), strings.ToLower(o.Argument); m > p.obliged[name] {
+				p.obliged[name] = m
+			}
+		}
+	}
+	if bytes.Contains(t.Parameters, []byte(`"x-mask"`)) {
+		p.survey(t.schema, indirect.Match(t.Parameters))
+	}
+	t.masks.Store(p)
+	return p
+}
+
+// indirect finds the keywords under which a mask is not tied to one place.
+var indirect = regexp.MustCompile(`"(anyOf|oneOf|prefixItems|patternProperties)"`)
+
+// survey finds the schemas that lead to a mask. With unsure, so may any that
+// does not spell out what it holds.
+func (p *maskPlan) survey(root *schema.Schema, unsure bool) {
+	holders := map[*schema.Schema][]*schema.Schema{root: nil}
+	var masked []*schema.Schema
+	for queue := []*schema.Schema{root}; len(queue) > 0; queue = queue[1:] {
+		s := queue[0]
+		var parts []*schema.Schema
+		if s.Elements != nil {
+			parts = append(parts, s.Elements)
+		}
+		for _, property := range s.Properties {
+			parts = append(parts, property.Schema)
+		}
+		vague := parts == nil && (s.Type == "" || s.Type == "object" || s.Type == "array")
+		if s.Mask != "" || unsure && (vague || s == root) {
+			masked = append(masked, s)
+		}
+		p.needsKey = p.needsKey || maskOf(s.Mask) == keyed
+		for _, part := range parts {
+			if _, met := holders[part]; !met {
+				queue = append(queue, part)
+			}
+			holders[part] = append(holders[part], s)
+		}
+	}
+	for ; len(masked) > 0; masked = masked[1:] {
+		if s := masked[0]; !p.within[s] {
+			p.within[s] = true
+			masked = append(masked, holders[s]...)
+		}
+	}
+}
+
+// checkMasks reports the masks that cannot be applied for want of a key.
+// Without a sink nothing is written, so none is needed.
+func (e *Engine) checkMasks(dir *policy.Directory, tools []*tool) (problems []Problem) {
+	if dir == nil || e.opts.Audit == nil || len(e.opts.MaskKey) >= minMaskKey {
+		return nil
+	}
+	mend := fmt.Sprintf("set Options.MaskKey to a secret of at least %d bytes, or use redact", minMaskKey)
+	for _, p := range dir.Policies {
+		for _, o := range p.Obligations {
+			if maskOf(o.Verb) == keyed {
+				message := fmt.Sprintf("policy %q masks %s with hmac, which needs a key: %s", p.ID, o.Argument, mend)
+				problems = append(problems, Problem{File: p.File, Line: p.Line, Message: message})
+			}
+		}
+	}
+	for _, t := range tools {
+		if t.auditing(dir).needsKey {
+			problems = append(problems, Problem{Message: fmt.Sprintf("tool %q masks an argument with hmac, which needs a key: %s", t.Tool, mend)})
+		}
+	}
+	return problems
+}

@@ -271,7 +271,7 @@ func Unmarshal(data []byte, into any) error {
 	if semantic, ok := errors.AsType[*jsonv2.SemanticError](err); ok && semantic.GoType != nil {
 		f.wanted = "must be a valid " + semantic.GoType.String()
 		for _, token := range slices.Backward(slices.Collect(semantic.JSONPointer.Tokens())) {
-			f.in(token, false)
+			f = f.in(token, false)
 		}
 	}
 	return f

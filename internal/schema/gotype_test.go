@@ -66,7 +66,7 @@ func TestForReportsEveryMistakeAtOnce(t *testing.T) {
 		{reflect.TypeFor[netip.Addr](), `default:"x"`, "valid netip.Addr"},
 		{reflect.TypeFor[int](), `enum:"1,two"`, `"two" does not fit`},
 		{reflect.TypeFor[int](), `mask:"redcat"`, "did you mean redact?"},
-		{reflect.TypeFor[int](), `defualt:"1"`, "did you mean default?"},
+		{reflect.TypeFor[int](), `defualt:"1"`, "did you mean default?"}, //nolint:misspell // the slip under test
 		{reflect.TypeFor[int](), `json:"f0"`, "clashes"},
 		{reflect.TypeFor[int](), `json:"n,string"`, `option "string"`},
 		{reflect.TypeFor[int](), `json:"m" default:1`, "malformed"},

@@ -10,7 +10,7 @@ import (
 func TestNearestFindsSlipsAndNothingElse(t *testing.T) {
 	names := []string{"amounts", "amount", "limit", "région"}
 	for typed, want := range map[string]string{
-		"ammount": "amount", "AMOUNT": "amount", "amuont": "amount", "limt": "limit", "region": "région",
+		"amounnt": "amount", "AMOUNT": "amount", "amuont": "amount", "limt": "limit", "region": "région",
 		"limit": "", "lmt": "", "total": "", "": "", strings.Repeat("a", 1<<20): "",
 	} {
 		if got := suggest.Nearest(typed, names); got != want {

@@ -42,7 +42,7 @@ func TestMistakesNameTheLineAndTheMend(t *testing.T) {
 		"no semicolon":          {"\n" + head + "\n\n" + head + ";", `2: syntax error: expected ";" but found permit`},
 		"none at the end":       {head + "\n\n// end\n", `1: syntax error: expected ";" but found the end of the file`},
 		"a misspelt effect":     {head + ";\n\nforbd\n(principal, action, resource);", "3: syntax error: expected permit or forbid but found forbd (did you mean forbid?)"},
-		"a misspelt when":       {head + "\nwehn\n{ true };", `2: syntax error: expected ";" but found wehn (did you mean when?)`},
+		"a misspelt when":       {head + "\nwhan\n{ true };", `2: syntax error: expected ";" but found whan (did you mean when?)`},
 		"an early semicolon":    {head + ";\nwhen { false };", "2: syntax error: expected permit or forbid but found when"},
 		"a misspelt variable":   {when("contxt.args.a"), "2: syntax error: expected a value near contxt (did you mean context?)"},
 		"a misspelt method":     {when("[1].contain(1)"), "(did you mean contains?)"},

@@ -80,15 +80,15 @@ func TestConditionsAreCheckedAgainstTools(t *testing.T) {
 		`context.from_user.containsAll(["to", "amount"]) && context.run.untrusted && context.now > 5`:                                     "",
 		`context has args && context.run has completed && context.args == context.app && context == context`:                              "",
 
-		`context.args.ammount > 5`:                                  `p.cedar:2: policy "p" reads context.args.ammount, but issue_refund has no such argument (did you mean amount?)`,
+		`context.args.amuont > 5`:                                  `p.cedar:2: policy "p" reads context.args.amuont, but issue_refund has no such argument (did you mean amount?)`,
 		`context.args has Amount`:                                   "(did you mean amount?)",
 		`context.args["amuont"] > 5`:                                "(did you mean amount?)",
-		`context has args.ammount`:                                  "(did you mean amount?)",
+		`context has args.amuont`:                                  "(did you mean amount?)",
 		`context.args has total`:                                    "(known: address, amount,",
 		`context.args.address has ctiy`:                             "context.args.address has no such key (did you mean city?)",
-		`context.args.tree.next has nmae`:                           "(did you mean name?)",
-		`{a: context.args}.a has ammount`:                           "(did you mean amount?)",
-		`(if true then context else context).args has ammount`:      "(did you mean amount?)",
+		`context.args.tree.next has naem`:                           "(did you mean name?)",
+		`{a: context.args}.a has amuont`:                           "(did you mean amount?)",
+		`(if true then context else context).args has amuont`:      "(did you mean amount?)",
 		`context.refs has too`:                                      "no such argument declared as an entity's id (did you mean to?)",
 		`context.refs has amount`:                                   "no such argument declared as an entity's id",
 		`context.from_user.contains("too")`:                         `looks for "too" in context.from_user, but issue_refund has no such argument (did you mean to?)`,
@@ -126,7 +126,7 @@ func TestConditionsAreCheckedAgainstTools(t *testing.T) {
 		`principal == "alice"`:                                      "which it can never equal",
 		`context.refs.to == User::"ann"`:                            "an entity of type User",
 		`action == Actions::"pay"`:                                  `(did you mean Action::"pay"?)`,
-		"context.args has ammount &&\n context.args.regoin == \"\"": "p.cedar:2: \np.cedar:3: ",
+		"context.args has amuont &&\n context.args.regoin == \"\"": "p.cedar:2: \np.cedar:3: ",
 	} {
 		t.Run(condition, func(t *testing.T) { expectProblems(t, texts{"p.cedar": refundsWhen(condition)}, want) })
 	}
@@ -183,7 +183,7 @@ func TestConditionsAreCheckedAgainstTheSchema(t *testing.T) {
 		`context.app == context.args && principal in context.refs.copies && context.args.labels.x like "a"`:       "",
 
 		`principal.tennant == "a"`:                           "the schema gives principal no such attribute (did you mean tenant?)",
-		`principal has levle`:                                "(did you mean level?)",
+		`principal has leval`:                                "(did you mean level?)",
 		`resource.address has ctiy`:                          "(did you mean city?)",
 		`context.refs.to has level`:                          "the schema gives context.refs.to no such attribute",
 		`principal.level == context.args.region`:             "which it can never equal",

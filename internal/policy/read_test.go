@@ -87,7 +87,7 @@ func TestLinksAreFollowed(t *testing.T) {
 func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
 	expectProblems(t, texts{
 		"a.cedar": "permit (principal action, resource);\n" + `@id("x") ` + permitAll + "\nforbd (principal, action, resource);",
-		"b.cedar": "\n" + `@id("x") ` + permitAll + "\n" + refundsWhen("context.args has ammount"),
+		"b.cedar": "\n" + `@id("x") ` + permitAll + "\n" + refundsWhen("context.args has amuont"),
 		"c.cedar": "// comment\r" + forbidAll,
 		"d.cedar": "\xff",
 		"e.cedar": strings.Repeat(" ", 16<<20+1),
@@ -97,7 +97,7 @@ b.cedar:2: policy "x" has the same id as the one at a.cedar:2
 c.cedar:1: a carriage return
 save the file as UTF-8
 larger than the limit
-b.cedar:4: policy "p" reads context.args.ammount`)
+b.cedar:4: policy "p" reads context.args.amuont`)
 }
 
 func TestMistakesInAnnotationsStopTheLoad(t *testing.T) {
@@ -113,7 +113,7 @@ func TestMistakesInAnnotationsStopTheLoad(t *testing.T) {
 		`@Budget("{}") ` + permitAll:     "(did you mean @budget?)",
 		`@budget2("{}") ` + permitAll:    "(did you mean @budget?)",
 		`@limit("{}") ` + permitAll:      "(did you mean @constraints?)",
-		`@aproval("a") ` + forbidAll:     "(did you mean @approval?)",
+		`@aprroval("a") ` + forbidAll:     "(did you mean @approval?)",
 		`@obligation("a") ` + permitAll:  "(did you mean @obligations?)",
 		permitAll + ` @constraints("")`:  "syntax error",
 

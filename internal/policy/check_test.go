@@ -234,7 +234,7 @@ func TestFilesAreCheckedAgainstTheSchema(t *testing.T) {
 }
 
 func TestSchemaGivesAttributesTheirTypes(t *testing.T) {
-	d, problems := policy.Read(texts{"p.cedar": "", "shop.cedarschema": shopSchema, "entities.json": `[{"uid": {"type": "User", "id": "a"},
+	d, problems := policy.Read(texts{"p.cedar": permitAll, "shop.cedarschema": shopSchema, "entities.json": `[{"uid": {"type": "User", "id": "a"},
 		"attrs": {"tenant": "t", "level": 1, "manager": {"type": "User", "id": "b"}, "limit": "1.5"}}]`}.fs())
 	attributes := d.Entities[cedar.NewEntityUID("User", "a")].Attributes
 	const want = `{"level":1, "limit":decimal("1.5"), "manager":User::"b", "tenant":"t"}`

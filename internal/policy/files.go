@@ -44,9 +44,9 @@ type file struct {
 
 func kindOf(name string) fileKind {
 	switch {
-	case path.Ext(name) == ".cedar":
+	case strings.EqualFold(path.Ext(name), ".cedar"):
 		return policyFile
-	case path.Ext(name) == ".cedarschema":
+	case strings.EqualFold(path.Ext(name), ".cedarschema"):
 		return schemaFile
 	case name == grantsName:
 		return grantsFile

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -76,6 +77,9 @@ func (d *Directory) readPolicies(file, text string) []Problem {
 	var problems []Problem
 	for _, m := range mistakes {
 		problems = append(problems, Problem{File: file, Line: m.Line, Message: m.Message})
+	}
+	if strings.TrimSpace(text) == "" {
+		problems = append(problems, Problem{File: file, Message: "is empty, as a failed save would leave it: restore it, remove it, or say why in a comment", Warning: true})
 	}
 	onLine := map[int]int{}
 	for _, c := range parsed {

@@ -41,8 +41,8 @@ func TestNothingThatLooksLikePolicyIsIgnored(t *testing.T) {
 		"grants.yml": "grants.yaml", "Grants.YAML": "grants.yaml", "grants.json": "grants.yaml", "grant.yaml": "grants.yaml", "grants": "grants.yaml",
 		"grants.yaml.txt": "grants.yaml", "team-grants.yaml": "grants.yaml", "grants (1).yaml": "grants.yaml", "bounds.yaml": "grants.yaml",
 		"entities.JSON": "entities.json", "entities.yaml": "entities.json", "entites.json": "entities.json",
-		"x.Cedar": "x.cedar", "x.cedar.txt": "x.cedar", "x.ceder": "x.cedar", "x.cedar ": "x.cedar", "x.cedar.json": "x.cedar", "x_test.cedar.txt": "x_test.cedar",
-		"x.cedarschema.json": "x.cedarschema", "x.CedarSchema": "x.cedarschema",
+		"x.cedar.txt": "x.cedar", "x.ceder": "x.cedar", "x.cedar ": "x.cedar", "x.cedar.json": "x.cedar", "x_test.cedar.txt": "x_test.cedar",
+		"x.cedarschema.json": "x.cedarschema",
 		"x.cedar/y.txt": "not a regular file",
 
 		"limits/more.cedar": "limits/more.cedar:0: is in a sub-folder", "a/b/grants.yaml": "is in a sub-folder",
@@ -53,6 +53,14 @@ func TestNothingThatLooksLikePolicyIsIgnored(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { expectProblems(t, texts{"p.cedar": permitAll, name: forbidAll}, want) })
 	}
+}
+
+func TestExtensionMayBeInCapitals(t *testing.T) {
+	expectProblems(t, texts{"P.CEDAR": refundsWhen("principal is Usr"), "S.CedarSchema": shopSchema}, "P.CEDAR:2: ")
+}
+
+func TestEmptyPolicyFileWarns(t *testing.T) {
+	expectProblems(t, texts{"a.cedar": "\n", "b.cedar": "// Nothing is permitted yet."}, "warning a.cedar:0: is empty")
 }
 
 func TestSubFolderWithAPermitMayBeADirectoryOfItsOwn(t *testing.T) {

@@ -43,7 +43,7 @@ func TestNothingThatLooksLikePolicyIsIgnored(t *testing.T) {
 		"entities.JSON": "entities.json", "entities.yaml": "entities.json", "entites.json": "entities.json",
 		"x.cedar.txt": "x.cedar", "x.ceder": "x.cedar", "x.cedar ": "x.cedar", "x.cedar.json": "x.cedar", "x_test.cedar.txt": "x_test.cedar",
 		"x.cedarschema.json": "x.cedarschema",
-		"x.cedar/y.txt": "not a regular file",
+		"x.cedar/y.txt":      "not a regular file",
 
 		"limits/more.cedar": "limits/more.cedar:0: is in a sub-folder", "a/b/grants.yaml": "is in a sub-folder",
 
@@ -121,7 +121,7 @@ func TestMistakesInAnnotationsStopTheLoad(t *testing.T) {
 		`@Budget("{}") ` + permitAll:     "(did you mean @budget?)",
 		`@budget2("{}") ` + permitAll:    "(did you mean @budget?)",
 		`@limit("{}") ` + permitAll:      "(did you mean @constraints?)",
-		`@aprroval("a") ` + forbidAll:     "(did you mean @approval?)",
+		`@aprroval("a") ` + forbidAll:    "(did you mean @approval?)",
 		`@obligation("a") ` + permitAll:  "(did you mean @obligations?)",
 		permitAll + ` @constraints("")`:  "syntax error",
 

@@ -4,7 +4,7 @@ ollama_prefix=${CI_CACHE:-/var/tmp/bridle-ci}/ollama
 if [ ! -x "$ollama_prefix/bin/ollama" ]; then
 	micromamba create -y -q -p "$ollama_prefix" -c conda-forge 'ollama=0.24.0=cpu*'
 fi
-ollama_home=$(mktemp -d "$ollama_prefix-home.XXXXXX")
+ollama_home=$(mktemp -d)
 go run ./model/internal/tinymodel "$ollama_home/tiny"
 
 # On port 0 the system picks the port, and the daemon logs it.

@@ -45,6 +45,9 @@ func Together(turns ...model.Message) model.Message {
 // Script returns a model that plays the turns in order, and fails past the
 // last. It keeps no state: a request that holds n assistant messages gets turn
 // n, counted from 0. A call with no id is given one.
+//
+// A reply that an agent discards, such as an empty one, or trims away is not
+// counted. Use [Func] to test those.
 func Script(turns ...model.Message) model.Model {
 	turns = slices.Clone(turns)
 	n := 0

@@ -25,7 +25,7 @@ func plainSchema(raw json.RawMessage) (json.RawMessage, error) {
 	if v := jsontext.Value(raw); len(raw) > 0 && !v.IsValid() {
 		return nil, errors.New("it is not valid JSON")
 	}
-	r := rewriter{root: raw, open: []string{"#"}}
+	r := rewriter{root: raw, open: []string{"#"}, members: map[jsontext.Pointer]map[string]json.RawMessage{}}
 	s := r.rewrite(raw, 0)
 	for _, choice := range s.List("anyOf") {
 		merge(&s, Object{{"properties", ParseObject(ParseObject(choice).Get("properties")).JSON()}})
@@ -40,6 +40,8 @@ type rewriter struct {
 	root    json.RawMessage
 	open    []string // the references being inlined
 	inlined int      // bytes
+	// members holds what references have looked into, so that it is parsed once.
+	members map[jsontext.Pointer]map[string]json.RawMessage
 }
 
 func (r *rewriter) rewrite(raw json.RawMessage, depth int) Object {
@@ -112,19 +114,14 @@ func (r *rewriter) children(s *Object, depth int) {
 
 func (r *rewriter) inline(ref string, depth int) Object {
 	pointer, err := url.PathUnescape(ref)
-	if err != nil || ref != "#" && !strings.HasPrefix(ref, "#/") {
+	if err != nil || ref != "#" && !strings.HasPrefix(ref, "#/") || strings.Count(pointer, "/") > 2*maxSchemaDepth {
 		return nil
 	}
-	target := r.root
-	for step := range jsontext.Pointer(pointer[1:]).Tokens() {
-		var list []json.RawMessage
-		if i, err := strconv.Atoi(step); err == nil && json.Unmarshal(target, &list) == nil && i >= 0 && i < len(list) {
-			target = list[i]
-		} else {
-			target = ParseObject(target).Get(step)
-		}
+	target := r.resolve(jsontext.Pointer(pointer[1:]))
+	if r.inlined += len(target); r.inlined > maxSchemaInlined {
+		return nil
 	}
-	if r.inlined += len(target); r.inlined > maxSchemaInlined || slices.Contains(r.open, ref) {
+	if slices.Contains(r.open, ref) {
 		if s := ParseObject(target); s.Text("type") != "" {
 			return Object{{"type", s.Get("type")}}
 		}
@@ -133,6 +130,25 @@ func (r *rewriter) inline(ref string, depth int) Object {
 	r.open = append(r.open, ref)
 	defer func() { r.open = r.open[:len(r.open)-1] }()
 	return r.rewrite(target, depth+1)
+}
+
+func (r *rewriter) resolve(p jsontext.Pointer) json.RawMessage {
+	if p == "" {
+		return r.root
+	}
+	members, ok := r.members[p.Parent()]
+	if !ok {
+		members = map[string]json.RawMessage{}
+		parent := r.resolve(p.Parent())
+		var list []json.RawMessage
+		if json.Unmarshal(parent, &members) != nil && json.Unmarshal(parent, &list) == nil {
+			for i, element := range list {
+				members[strconv.Itoa(i)] = element
+			}
+		}
+		r.members[p.Parent()] = members
+	}
+	return members[p.LastToken()]
 }
 
 // merge adds to s what more says and s does not.

@@ -112,7 +112,7 @@ func (w *walker) walk(r io.Reader, each func() error) (unfinished int, err error
 // After a power cut, some file systems give zeros for what did not reach the disk.
 func (w *walker) couldStart(text []byte) bool {
 	text = bytes.TrimRight(text, "\x00")
-	want := append(w.start(nil)[sha256.Size:], ',')
+	want := append(w.start(nil), ',')[sha256.Size:]
 	return bytes.HasPrefix(text, want) || bytes.HasPrefix(want, text)
 }
 

@@ -149,7 +149,8 @@ func (e *encoder) name(name string) {
 // quote appends s as a JSON string in which nothing is hidden from a person who
 // looks at the log in a terminal.
 func (e *encoder) quote(s string) {
-	b, from := append(e.buf, '"'), 0
+	b, from := e.buf, 0
+	b = append(b, '"')
 	for i := range len(s) {
 		switch c := s[i]; {
 		case c-' ' > '~'-' ':

@@ -111,8 +111,7 @@ func (s *settling) approval() (*storedRequest, error) {
 		return nil, err
 	}
 	if r == nil {
-		s.ask()
-		return nil, nil
+		return nil, s.ask()
 	}
 	if r.Status == StatusApproved && s.reviewed != r.ID {
 		s.unreviewed = r
@@ -134,7 +133,7 @@ func (s *settling) approval() (*storedRequest, error) {
 	}
 	switch {
 	case s.req.Approval == "":
-		s.ask()
+		return nil, s.ask()
 	case r.Status == StatusSpent:
 		s.RequestID = r.ID
 		s.outcomeUnknown()
@@ -167,16 +166,17 @@ func (r *storedRequest) denial() string {
 }
 
 // ask opens a request, unless the call is only being decided.
-func (s *settling) ask() {
+func (s *settling) ask() error {
 	if s.mode == deciding {
 		s.wait("")
-		return
+		return nil
 	}
 	r := s.draft
 	r.ID, r.Status, r.Created = ident.New(), StatusPending, s.at.UTC()
 	r.Expires = r.Created.Add(cmp.Or(s.engine.opts.Approvals.Wait, time.Hour))
 	s.write(r.entries()...)
 	s.wait(r.ID)
+	return r.check()
 }
 
 func (s *settling) wait(id string) {

@@ -2,6 +2,7 @@ package authz
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -96,6 +97,19 @@ func latestRequest(ctx context.Context, from StoreReader, digest string, now tim
 }
 
 func (r *storedRequest) open() bool { return r.Status == StatusPending || r.Status == StatusApproved }
+
+// check fails if r would not come back from the store with the same people in
+// it. One such request would spoil every listing, or pass for somebody else's.
+func (r *storedRequest) check() error {
+	back, err := unstore[storedRequest](stored("for this request", r, time.Time{}))
+	if err != nil {
+		return fmt.Errorf("an entity or an attribute cannot be stored: %w", err)
+	}
+	if back.Requester != r.Requester || !slices.EqualFunc(back.Votes, r.Votes, func(a, b Vote) bool { return a.Voter == b.Voter }) {
+		return errors.New("a principal's id cannot be stored, as it is not UTF-8")
+	}
+	return nil
+}
 
 // entries returns the writes that store r as its call's latest request.
 func (r *storedRequest) entries() []StoreEntry {

@@ -309,6 +309,18 @@ func TestVoteIsDecidedAfreshFromTheApplicationsSources(t *testing.T) {
 	}
 }
 
+func TestPrincipalThatCannotBeStoredNeitherAsksNorVotes(t *testing.T) {
+	d := newTill(t, tillPermit+`@quorum("2")`+tillForbid+tillAdmins, authz.Options{})
+	id := d.ask(tillLarge)
+	for _, p := range []authz.Principal{authz.User("\xff").In("Role", "admin"), tillEli.In("no type", "x")} {
+		d.expect(authz.Unavailable, tillPay(p, tillLarge.Args))
+		d.cannotApprove(p, id, authz.Unavailable)
+	}
+	if inbox := d.inbox(tillDana); !slices.Equal(inbox, []string{id}) {
+		t.Errorf("the inbox holds %v", inbox)
+	}
+}
+
 func TestKeyThatHasSpentDoesNotSpendAgain(t *testing.T) {
 	for tool, runs := range map[string]int32{"pay": 1, "set": 50} {
 		d := newTill(t, `@budget("{\"max\": 2, \"per\": \"1h\"}")`+tillPolicy, authz.Options{})

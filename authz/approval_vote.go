@@ -120,6 +120,9 @@ func (e *Engine) amend(ctx context.Context, p Principal, id, verb, reason string
 		if refused = err; status == "" {
 			return nil, nil
 		}
+		if err := r.check(); err != nil {
+			return nil, err
+		}
 		if status != StatusPending {
 			if writes, err = r.decide(ctx, from, status, until); err != nil {
 				return nil, err

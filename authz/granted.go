@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -255,5 +256,5 @@ func (e *Engine) checkGrants(grants Grants) (problems []Problem) {
 // nameable reports whether a policy could name uid.
 func nameable(uid cedar.EntityUID) bool {
 	_, err := cedar.NewEntityType(string(uid.Type))
-	return err == nil && uid.ID != ""
+	return err == nil && uid.ID != "" && utf8.ValidString(string(uid.ID))
 }

@@ -255,13 +255,9 @@ func (s *settling) recordSpend(ctx context.Context, result string) error {
 		r.Request = s.spent.Request
 	}
 	for _, c := range s.charges {
-		r.Charges = append(r.Charges, s.auditedCharge(c))
+		r.Charges = append(r.Charges, audit.Charge{Budget: c.policies[0].Budget.Name, By: c.subject, Amount: decimalText(c.amount)})
 	}
 	return s.engine.audit(ctx, r)
-}
-
-func (s *settling) auditedCharge(c charge) audit.Charge {
-	return audit.Charge{Budget: c.policies[0].Budget.Name, By: c.subject, Amount: decimalText(c.amount)}
 }
 
 func (s *settling) explain() {

@@ -1,0 +1,30 @@
+// Bridle checks, explains and tests a policy directory, and works with what an
+// engine keeps: approvals, grants and the audit log. See docs/cli.md.
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/bridle/bridle/internal/cli"
+)
+
+func main() { cli.Main(rootCommand()) }
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "bridle",
+		Short: "Check, explain and test the policy that governs an agent's tools",
+		Long: `Check, explain and test the policy that governs an agent's tools.
+
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused or waiting for approval.`,
+		Example: `  bridle init policies
+  bridle check policies
+  bridle test policies
+  bridle access --policies policies`,
+	}
+	root.PersistentFlags().Bool("json", false, "print the result as JSON")
+	root.AddCommand(
+		versionCommand(),
+	)
+	return root
+}

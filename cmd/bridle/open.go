@@ -1,0 +1,151 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/authz/audit"
+	"github.com/bridle/bridle/authz/sqlstore"
+	"github.com/bridle/bridle/internal/cli"
+	"github.com/bridle/bridle/tools"
+)
+
+// engineFlags say where an engine's policy, store and audit log are. A command
+// declares those that it takes, or fills the fields from elsewhere.
+type engineFlags struct {
+	policies, store string
+	audit, auditKey string
+	// storeExists refuses a SQLite path with no file. To a command that only
+	// reads, a mistyped path would look like an empty store.
+	storeExists bool
+}
+
+// addPolicies declares --policies, which is required.
+func (f *engineFlags) addPolicies(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.policies, "policies", "", "the policy directory, `DIR`")
+	_ = cmd.MarkFlagDirname("policies")
+	require(cmd, "policies")
+}
+
+func (f *engineFlags) addStore(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.store, "store", "", "the `DSN` of approvals, budgets and run-time grants: a SQLite path or a postgres:// URL")
+}
+
+func (f *engineFlags) addAudit(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.audit, "audit", "", "append records to the audit log in `FILE`")
+	cmd.Flags().StringVar(&f.auditKey, "audit-key", "", "sign the audit log with the private key in `FILE`")
+}
+
+// opened is a loaded policy directory with its store and audit log.
+type opened struct {
+	dir    fs.FS
+	engine *authz.Engine
+	// actions are those of tools.json, and hasTools reports that there is one.
+	actions  []authz.Action
+	hasTools bool
+	closers  []io.Closer
+}
+
+// open loads the directory, adding to opts the store, the audit log and a
+// logger. It declares no tool: see [opened.declare].
+func (f *engineFlags) open(cmd *cobra.Command, opts authz.Options) (_ *opened, err error) {
+	o := &opened{}
+	defer func() {
+		if err != nil {
+			o.Close()
+		}
+	}()
+	if o.dir, err = policyDir(f.policies); err != nil {
+		return nil, err
+	}
+	o.actions, err = tools.ReadActions(o.dir)
+	if o.hasTools = err == nil; err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: %w", f.policies, err)
+	}
+	if err := f.connect(cmd, o, &opts); err != nil {
+		return nil, err
+	}
+	if opts.Logger == nil {
+		opts.Logger = logger(cmd)
+	}
+	if o.engine, err = authz.Load(o.dir, &opts); err != nil {
+		return nil, fmt.Errorf("%s: %w", f.policies, err)
+	}
+	return o, nil
+}
+
+func (f *engineFlags) connect(cmd *cobra.Command, o *opened, opts *authz.Options) (err error) {
+	// An unset shell variable must not turn the store or the log off.
+	for _, name := range []string{"store", "audit", "audit-key"} {
+		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+			return cli.Usagef("--%s is empty", name)
+		}
+	}
+	var logOptions audit.FileOptions
+	if f.auditKey != "" {
+		if f.audit == "" {
+			return cli.Usagef("--audit-key needs --audit, the log to sign")
+		}
+		if logOptions.Key, err = audit.ReadKey(f.auditKey); err != nil {
+			return err
+		}
+	}
+	if f.store != "" {
+		if _, err := os.Stat(f.store); f.storeExists && errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(f.store, "=@") && !strings.Contains(f.store, "://") {
+			return fmt.Errorf("there is no store at %s: give the file that the application uses", f.store)
+		}
+		store, err := sqlstore.Open(cmd.Context(), f.store)
+		if err != nil {
+			return err
+		}
+		opts.Store, o.closers = store, append(o.closers, store)
+	}
+	if f.audit != "" {
+		log, err := audit.OpenFile(f.audit, &logOptions)
+		if err != nil {
+			return err
+		}
+		opts.Audit, o.closers = log, append(o.closers, log)
+	}
+	return nil
+}
+
+// declare returns the tools of tools.json as a set with no bodies.
+func (o *opened) declare(opts *tools.SetOptions) (*tools.Set[authz.Principal], error) {
+	if !o.hasTools {
+		return nil, errNoTools
+	}
+	return tools.FromActions(o.engine, o.actions, opts)
+}
+
+var errNoTools = errors.New("the policy directory has no tools.json, which declares the tools: the application writes it with Set.WriteActions, and 'bridle init' shows one")
+
+// Close closes the store and the audit log.
+func (o *opened) Close() (err error) {
+	for _, c := range o.closers {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}
+
+func policyDir(path string) (fs.FS, error) {
+	info, err := os.Stat(path)
+	switch {
+	case path == "":
+		return nil, cli.Usagef("the name of the policy directory is empty")
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("there is no directory %s ('bridle init %[1]s' starts one)", path)
+	case err != nil:
+		return nil, err
+	case !info.IsDir():
+		return nil, fmt.Errorf("%s is a file: give the policy directory that holds it", path)
+	}
+	return os.DirFS(path), nil
+}

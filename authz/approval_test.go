@@ -208,7 +208,7 @@ func TestRequestsAndDenialsLastAsTheOpenerSet(t *testing.T) {
 			if got := d.expect(authz.ApprovalDenied, tillLarge); !strings.Contains(got.Detail, "Wrong payee.") {
 				t.Errorf("the model is told %q", got.Detail)
 			}
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			d.ask(tillLarge)
 		})
 	}

@@ -39,7 +39,7 @@ func TestBudgetSaysWhatRemainsAndWhenItFreesUp(t *testing.T) {
 		}
 		time.Sleep(21*time.Hour - 1)
 		d.expect(authz.BudgetExceeded, tillAmount(40))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		d.expect("", tillAmount(40))
 	})
 }

@@ -51,12 +51,12 @@ func TestMistakenGrantsAreAllReportedAndNoneIsMade(t *testing.T) {
 	d.ok(d.Grant(ctx, tillDana, authz.Grants{Bounds: []authz.Bound{tillBound("taken", "amount", `{"maximum": 5}`)}}))
 	err := d.Grant(ctx, tillDana, authz.Grants{
 		Bounds: []authz.Bound{
-			tillBound("taken", "amount", `{"maximum": 500}`), tillBound("typo", "ammount", `{"maximum": 5}`), tillBound("rule", "amount", `{"maximun": 5}`),
+			tillBound("taken", "amount", `{"maximum": 500}`), tillBound("typo", "amunt", `{"maximum": 5}`), tillBound("rule", "amount", `{"maximun": 5}`),
 			tillBound("cut", "amount", `{"maxi`), tillBound("two", "amount", `{"maximum": 5}`), tillBound("two", "fee", `{"maximum": 5}`),
 		},
 		Memberships: []authz.Membership{{Member: tillAnn.UID, In: admin}, {In: admin}, {Member: tillEli.UID, In: admin, Expires: time.Unix(1, 0)}},
 	})
-	for _, want := range []string{"already been granted", "ammount", "maximun", `"cut"`, "given twice", "needs a member", "in the future"} {
+	for _, want := range []string{"already been granted", "amunt", "maximun", `"cut"`, "given twice", "needs a member", "in the future"} {
 		if _, ok := errors.AsType[*authz.LoadError](err); !ok || !strings.Contains(err.Error(), want) {
 			t.Errorf("Grant = %v, want it to say %q", err, want)
 		}
@@ -71,7 +71,7 @@ func TestMistakenGrantsAreAllReportedAndNoneIsMade(t *testing.T) {
 
 func TestMisspeltBoundFromAProcessWithNoToolsStopsItsHolder(t *testing.T) {
 	opts := authz.Options{Store: authz.NewMemoryStore()}
-	d, typo := newTill(t, tillPermit, opts), authz.Grants{Bounds: []authz.Bound{tillBound("typo", "ammount", `{"maximum": 5}`)}}
+	d, typo := newTill(t, tillPermit, opts), authz.Grants{Bounds: []authz.Bound{tillBound("typo", "amunt", `{"maximum": 5}`)}}
 	d.ok(newVotingTill(t, tillPermit, opts).Grant(t.Context(), tillDana, typo))
 	d.expect(authz.Unavailable, tillAmount(9))
 	d.expect("", tillPay(tillEli, ""))

@@ -153,7 +153,7 @@ func (s elsewhen) do(f func()) {
 	var done sync.Mutex
 	done.Lock()
 	s.outside <- func() { f(); done.Unlock() }
-	done.Lock() //nolint:staticcheck // a wait that does not let the bubble's clock run
+	done.Lock() // a wait that does not let the bubble's clock run
 }
 
 func (s elsewhen) Get(_ context.Context, key string) (value string, err error) {

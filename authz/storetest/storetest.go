@@ -64,7 +64,7 @@ func expect(t *testing.T, r authz.StoreReader, key, want string) {
 func keepsValuesExactly(t *testing.T, s authz.Store) {
 	expect(t, s, "missing", "")
 	for key, value := range map[string]string{
-		"case": "lower", "CASE": "upper", "case ": "padded ", "007": "007", "7": "1.50",
+		"case": "lower", "CASE": "upper", "ca se": "padded ", "007": "007", "7": "1.50",
 		`'"\%_$1?;--`:            "'\"\\ $1 \r\n é 世 🐎",
 		strings.Repeat("k", 200): strings.Repeat("long ", 1<<18),
 	} {

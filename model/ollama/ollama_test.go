@@ -134,7 +134,7 @@ func TestFailuresSayWhatToDo(t *testing.T) {
 func TestLimitsThatTheDaemonDropsAreRestated(t *testing.T) {
 	server, req := wiremock.Raw(t, tiers.Ollama, lines(done)), ask("hi")
 	req.Tools[0].Parameters = []byte(`{"type":"object","required":["n"],"$defs":{"id":{"type":"string","pattern":"^o-\\d+$"}},"properties":{
-		"n":{"type":["integer","null"],"description":"How many.","minimum":1,"maximum":50,"default":10},
+		"n":{"type":["integer","null"],"description":"How many. At most 50.","minimum":1,"maximum":50,"default":10},
 		"ids":{"type":"array","items":{"$ref":"#/$defs/id"}},
 		"kind":{"oneOf":[{"const":"a"},{"type":"string","format":"date"}]}}}`)
 	if _, err := server.Model().Generate(t.Context(), req, nil); err != nil {
@@ -147,9 +147,9 @@ func TestLimitsThatTheDaemonDropsAreRestated(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := `{"type":"object","required":["n"],"properties":{` +
-		`"n":{"type":"integer","description":"How many. (at least 1, at most 50, default 10)"},` +
-		`"ids":{"type":"array","items":{"type":"string","description":"(matches ^o-\\d+$)"}},` +
-		`"kind":{"anyOf":[{"enum":["a"]},{"type":"string","description":"(format date)"}]}}}`
+		`"n":{"type":"integer","description":"How many. At most 50. (at least 1, default 10)"},` +
+		`"ids":{"type":"array","items":{"type":"string","description":"(must match ^o-\\d+$)"}},` +
+		`"kind":{"anyOf":[{"enum":["a"]},{"type":"string","description":"(format \"date\")"}]}}}`
 	if diff := cmp.Diff(want, string(sent.Tools[0].Function.Parameters)); diff != "" {
 		t.Error(diff)
 	}

@@ -76,7 +76,7 @@ var dropped = [...]struct{ keyword, words string }{
 	{"minimum", "at least"}, {"exclusiveMinimum", "more than"}, {"maximum", "at most"}, {"exclusiveMaximum", "less than"},
 	{"multipleOf", "a multiple of"}, {"minLength", "shortest length"}, {"maxLength", "longest length"},
 	{"minItems", "fewest items"}, {"maxItems", "most items"}, {"uniqueItems", "unique items:"},
-	{"pattern", "matches"}, {"format", "format"}, {"default", "default"},
+	{"pattern", "must match"}, {"format", "format"}, {"default", "default"},
 }
 
 // property converts a plain schema, and restates in its description what the
@@ -108,12 +108,13 @@ func property(raw json.RawMessage) api.ToolProperty {
 	}
 	var limits []string
 	for _, d := range dropped {
-		value := s.Text(d.keyword)
-		if value == "" {
-			value = string(s.Get(d.keyword))
+		value := string(s.Get(d.keyword))
+		if d.keyword == "pattern" {
+			value = s.Text(d.keyword)
 		}
-		if value != "" {
-			limits = append(limits, d.words+" "+value)
+		// A manifest has already put a principal's bounds in sentences.
+		if limit := d.words + " " + value; value != "" && !strings.Contains(strings.ToLower(p.Description)+" ", strings.ToLower(limit)+". ") {
+			limits = append(limits, limit)
 		}
 	}
 	if values := s.Get("additionalProperties"); wire.ParseObject(values) != nil {

@@ -1,0 +1,105 @@
+package tokens
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/bridle/bridle/internal/value"
+	"github.com/bridle/bridle/internal/yamlfile"
+)
+
+const version = 1
+
+func parse(name string, text []byte) ([]Token, error) {
+	f := yamlfile.Parse(text)
+	// A newer file may have keys unknown here, so its version is all that is said of it.
+	if v := f.Root().Mapping().Need("version"); v.Present() {
+		switch n, err := strconv.Atoi(v.Text()); {
+		case n > version:
+			v.Problemf("the file is of version %d, and this bridle reads version %d: upgrade bridle", n, version)
+		case err != nil || n < version:
+			v.Problemf("version must be %d", version)
+		}
+	}
+	if err := f.Err(name); err != nil {
+		return nil, err
+	}
+
+	var all []Token
+	lines := map[[sha256.Size]byte]int{}
+	for _, item := range f.Root().Mapping("version", "tokens").Need("tokens").List("a token") {
+		entry := item.Mapping("principal", "may", "parents", "attributes", "tools", "expires", "sha256")
+		t := parseToken(entry)
+		if hash := entry.Need("sha256"); parseHash(hash, &t.hash) {
+			if first, repeated := lines[t.hash]; repeated {
+				hash.Problemf("sha256 is repeated from line %d: each entry needs a token of its own", first)
+			}
+			lines[t.hash] = hash.Line()
+		}
+		all = append(all, t)
+	}
+	return all, f.Err(name)
+}
+
+func parseToken(entry yamlfile.Mapping) Token {
+	var t Token
+	t.Principal.UID = entry.Need("principal").UID()
+	for _, parent := range entry.Get("parents").OneOrList() {
+		t.Principal.Parents = append(t.Principal.Parents, parent.UID())
+	}
+	t.Principal.Attributes = parseAttributes(entry.Get("attributes"))
+
+	expires := entry.Get("expires")
+	if t.Expires = expires.Time(); expires.Present() && t.Expires.IsZero() {
+		t.Expires = t.Expires.Add(1) // The zero time, written out, is past and not never.
+	}
+
+	may := entry.Need("may")
+	if may.IsList() {
+		may.Problemf("may must be one of propose, vote and spend, not a list: make a token for each")
+		return t
+	}
+	switch t.May = Ability(may.Text()); t.May {
+	case Propose, Vote, Spend, "":
+	default:
+		may.Problemf("may must be propose (an agent), vote (a person) or spend (an executor)")
+	}
+	tools := entry.Get("tools")
+	if t.Tools = tools.Texts(); tools.Present() && (t.May == Propose || t.May == Vote) {
+		tools.Problemf("tools limits only a token that may spend: policy limits the others")
+	}
+	return t
+}
+
+func parseAttributes(n yamlfile.Node) cedar.Record {
+	attributes := cedar.RecordMap{}
+	for name, member := range n.Mapping().All() {
+		v := member.Value()
+		switch c, err := v.Cedar(); {
+		case err != nil:
+			member.Problemf("the attribute %.80q: %v", name, err)
+		case v.Kind == value.Null:
+			member.Problemf("the attribute %.80q has no value: give it one, or remove it", name)
+		case c != nil:
+			attributes[cedar.String(name)] = c
+		}
+	}
+	return cedar.NewRecord(attributes)
+}
+
+func parseHash(n yamlfile.Node, hash *[sha256.Size]byte) bool {
+	text := n.Text()
+	if text == "" {
+		return false
+	}
+	raw, err := hex.DecodeString(text)
+	if err != nil || len(raw) != sha256.Size {
+		n.Problemf("sha256 must be the token's hash, as 64 hex digits, and never the token itself")
+		return false
+	}
+	copy(hash[:], raw)
+	return true
+}

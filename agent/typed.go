@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/internal/schema"
 	"github.com/bridle/bridle/internal/value"
@@ -65,9 +63,9 @@ func newTypedAnswer[Out any](out *Out, checks []func(context.Context, Out) error
 	take := func(ctx context.Context, text []byte) (err error) {
 		var candidate wrapped[Out]
 		if wrap {
-			err = json.Unmarshal(text, &candidate)
+			err = schema.Unmarshal(text, &candidate)
 		} else {
-			err = json.Unmarshal(text, &candidate.Answer)
+			err = schema.Unmarshal(text, &candidate.Answer)
 		}
 		for i := 0; err == nil && i < len(checks); i++ {
 			err = checks[i](ctx, candidate.Answer)

@@ -107,6 +107,9 @@ func compileTool(a Action) (t *tool, mistakes []string) {
 		mistake("%v", err)
 		return nil, mistakes
 	}
+	if err := s.Strict(); err != nil && !a.Open {
+		mistake("%v", err)
+	}
 	if s.Type != "object" && s.Type != "" {
 		mistake("its arguments must be an object (in Go, a struct), not %s", s.Type)
 	}

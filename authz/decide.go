@@ -190,9 +190,15 @@ func (d *dispatch) decode() bool {
 	return true
 }
 
-// seal writes the final arguments down.
+// seal writes the final arguments down, once the schema accepts them together.
 func (d *dispatch) seal() bool {
-	d.Args = appendArguments(make([]byte, 0, len(d.req.Args)+64), d.tool, d.args, d.extra)
+	final := appendArguments(make([]byte, 0, len(d.req.Args)+64), d.tool, d.args, d.extra)
+	if !d.tool.Open {
+		if err := d.tool.schema.CheckWhole(d.args); err != nil {
+			return d.invalid(err)
+		}
+	}
+	d.Args = final
 	for i, arg := range d.tool.schema.Properties {
 		if d.origins[i] == principalDefault {
 			d.Defaults = append(d.Defaults, Default{arg.Name, d.args[i].Append(nil)})

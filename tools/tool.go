@@ -108,7 +108,7 @@ func New[D, In, Out any](name string, fn func(context.Context, D, In) (Out, erro
 	}
 	t.body = func(ctx context.Context, deps D, args json.RawMessage) (Output, error) {
 		var in In
-		if err := strictjson.Unmarshal(args, &in); err != nil {
+		if err := schema.Unmarshal(args, &in); err != nil {
 			return Output{}, Errorf("The arguments do not fit the tool (%w): %w", ErrNoEffect, err)
 		}
 		out, err := fn(ctx, deps, in)

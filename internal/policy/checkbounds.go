@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cedar-policy/cedar-go"
-
 	"github.com/bridle/bridle/internal/bound"
 	"github.com/bridle/bridle/internal/schema"
 	"github.com/bridle/bridle/internal/suggest"
@@ -44,16 +42,16 @@ type boundChecker struct {
 	// actions are the keys of declared, in order.
 	actions []string
 	// The rest are worked out only when a bound looks wrong.
-	named, incomplete func() map[string]bool
-	candidates        func() []string
-	nearest           map[string]string
+	named      func() map[string]bool
+	candidates func() []string
+	nearest    map[string]string
 
 	problems []Problem
 }
 
 func (d *Directory) newBoundChecker(tools []Tool) *boundChecker {
 	c := &boundChecker{dir: d, tools: tools, declared: map[string][]*Tool{}, covered: map[string][]string{}, nearest: map[string]string{}}
-	c.named, c.incomplete = sync.OnceValue(d.actionsInScopes), sync.OnceValue(c.groupsWithUndeclared)
+	c.named = sync.OnceValue(d.actionsInScopes)
 	c.candidates = sync.OnceValue(func() []string { return slices.Sorted(maps.Keys(c.covered)) })
 	for i := range tools {
 		t := &tools[i]
@@ -87,26 +85,6 @@ func (d *Directory) actionsInScopes() map[string]bool {
 		}
 	}
 	return named
-}
-
-// groupsWithUndeclared returns the action groups that hold an action which no
-// tool declares, and whose arguments are therefore not all known.
-func (c *boundChecker) groupsWithUndeclared() map[string]bool {
-	found := map[string]bool{}
-	var climb []cedar.EntityUID
-	for uid := range c.dir.Entities {
-		if isActionUID(uid) && c.covered[string(uid.ID)] == nil {
-			climb = append(climb, uid)
-		}
-	}
-	for i := 0; i < len(climb); i++ {
-		for group := range c.dir.Entities[climb[i]].Parents.All() {
-			if !found[string(group.ID)] {
-				found[string(group.ID)], climb = true, append(climb, group)
-			}
-		}
-	}
-	return found
 }
 
 // A boundSite is a bound or a ceiling, as problems speak of it.
@@ -150,7 +128,7 @@ func (c *boundChecker) expand(names []string) (actions []string) {
 
 func (c *boundChecker) granted(b *bound.Bound) {
 	at := grantSite(b)
-	allFound := c.arguments(at, b.Actions, c.toolsOf(c.expand(b.Actions)))
+	allFound := c.arguments(at, c.toolsOf(c.expand(b.Actions)))
 	for _, action := range b.Actions {
 		takesOne := func(t *Tool) bool {
 			return slices.ContainsFunc(b.Arguments, func(name string) bool {
@@ -197,20 +175,16 @@ func (c *boundChecker) ceilings() {
 		if actions[p] == nil {
 			continue
 		}
-		var named []string
-		for _, uid := range scopeUIDs(p.Action) {
-			named = append(named, string(uid.ID))
-		}
 		tools := c.toolsOf(actions[p])
 		for _, b := range p.Ceilings {
-			c.arguments(boundSite{b, fmt.Sprintf("the ceiling of policy %.80q", p.ID), p.File, p.LineOf("@constraints")}, named, tools)
+			c.arguments(boundSite{b, fmt.Sprintf("the ceiling of policy %.80q", p.ID), p.File, p.LineOf("@constraints")}, tools)
 		}
 	}
 }
 
 // arguments checks a bound against the tools of the actions that it names, and
 // reports whether each of its arguments was found in some tool.
-func (c *boundChecker) arguments(at boundSite, actions []string, tools []*Tool) (allFound bool) {
+func (c *boundChecker) arguments(at boundSite, tools []*Tool) (allFound bool) {
 	for _, v := range at.Deny {
 		if strings.Contains(v.Text, ", ") || strings.Contains(v.Text, " - ") {
 			c.report(at, true, "denies the one value %.80s: if that is several, make each an item of the list", v)
@@ -232,12 +206,11 @@ func (c *boundChecker) arguments(at boundSite, actions []string, tools []*Tool) 
 			continue
 		}
 		allFound = false
-		unsure := slices.ContainsFunc(actions, func(a string) bool { return c.covered[a] == nil || c.incomplete()[a] })
 		owner := "no tool of its actions has such an argument"
 		if len(tools) == 1 {
 			owner = tools[0].Name + " has no such argument"
 		}
-		c.report(at, unsure, "limits %.80s, but %s%s", name, owner, argumentHint(name, tools))
+		c.report(at, false, "limits %.80s, but %s%s", name, owner, argumentHint(name, tools))
 	}
 	return allFound
 }

@@ -13,10 +13,19 @@ import (
 	"github.com/bridle/bridle/internal/value"
 )
 
-// CheckWhole checks the final arguments, an object, against the keywords of the
-// root that span several of them, such as oneOf or dependentRequired. It costs
-// next to nothing where there are none.
-func (s *Schema) CheckWhole(final value.Value) error {
+// CheckWhole checks the final arguments, parallel to s.Properties, against the
+// keywords of the root that span several of them, such as oneOf or
+// dependentRequired. It costs next to nothing where there are none.
+func (s *Schema) CheckWhole(args []value.Value) error {
+	if s.enum == nil && s.rest == nil && s.branches == nil && s.members.least == 0 && s.members.most >= len(args) {
+		return nil
+	}
+	final := object()
+	for i, v := range args {
+		if v.Kind != value.Absent {
+			add(&final, s.Properties[i].Name, v)
+		}
+	}
 	f := s.check(final)
 	if f == nil && s.branches != nil {
 		_, f = (&converter{exact: true, open: true}).choose(s, final, value.DefaultDepth)

@@ -108,7 +108,7 @@ func TestCheckWholeJudgesTheRootsCombinators(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		expect(t, text, joined(s, args), s.CheckWhole(joined(s, args)), want)
+		expect(t, text, joined(s, args), s.CheckWhole(args), want)
 	}
 }
 

@@ -95,9 +95,6 @@ func TestAMaskedValueIsNowhereInTheRecords(t *testing.T) {
 			a := newMasking(t, "", fill(c.grants))
 			req := annCalls(c.tool, fill(c.args))
 			failure := errors.New("the bank refused " + strings.ToUpper(secret))
-			if name == "open, in a string" { // the tool alone reads that string
-				failure = nil
-			}
 			if r := a.call(req, failure)[0]; r.Result != c.result {
 				t.Errorf("got %s, want %s", r.Result, c.result)
 			}

@@ -43,6 +43,10 @@ func (s *secrets) add(v value.Value) {
 	if text == "" {
 		return
 	}
+	if text[0] == '{' || text[0] == '[' { // a tool may read it as the JSON that it holds
+		held, _ := value.Parse(text, value.DefaultDepth)
+		s.add(held)
+	}
 	inner := func(quoted string) string { return quoted[1 : len(quoted)-1] }
 	spellings := []string{
 		text, strings.ToLower(text), strings.ToUpper(text), url.QueryEscape(text), url.PathEscape(text),

@@ -25,6 +25,8 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused or waiting for approval.
 	root.PersistentFlags().Bool("json", false, "print the result as JSON")
 	root.AddCommand(
 		auditCommand(),
+		approvalsCommand(),
+		grantsCommand(),
 		versionCommand(),
 	)
 	return root

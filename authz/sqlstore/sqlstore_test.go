@@ -122,6 +122,21 @@ func TestWhatHasExpiredIsPruned(t *testing.T) {
 	})
 }
 
+func TestFrozenTransactionLosesItsLocksAndCommitsNothing(t *testing.T) {
+	s := open(t, pgtest.Start(t).URL)
+	write := func(value string, meanwhile func()) error {
+		return s.Update(t.Context(), []string{"lock"}, func(authz.StoreReader, time.Time) ([]authz.StoreEntry, error) {
+			meanwhile()
+			return []authz.StoreEntry{{Key: "k", Value: value}}, nil
+		})
+	}
+	var other error
+	frozen := write("frozen", func() { other = write("other", func() {}) })
+	if got := must(s.Get(t.Context(), "k"))(t); frozen == nil || other != nil || got != "other" {
+		t.Errorf("the frozen update gave %v and the other %v, and the store holds %q", frozen, other, got)
+	}
+}
+
 func TestMistypedURLMakesNoFileAndShowsNoPassword(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, dsn := range []string{

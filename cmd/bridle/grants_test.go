@@ -42,7 +42,6 @@ func TestMistakenGrantChangesNothing(t *testing.T) {
 		{"add --for 1h" + payersCap, cli.Usage, "cannot expire"},
 		{`add --member User::bo --in Role::"payer"`, cli.Usage, "quotes"},
 		{"add" + payersCap + " --argument amunt", cli.Failed, "did you mean amount"},
-		{"add" + payersCap + " --action pya", cli.Failed, "pya"},
 		{"add" + payersCap + ` --rules {"maximun":5}`, cli.Failed, "did you mean maximum"},
 		{"revoke --id cap", cli.Failed, "not among"},
 	} {
@@ -52,6 +51,7 @@ func TestMistakenGrantChangesNothing(t *testing.T) {
 }
 
 func TestGrantsAddSaysWhatItCannotVouchFor(t *testing.T) {
+	newPayingApp(t, true).bridle("grants add --action pya"+payersCap).want(cli.Done, "did you mean pay")
 	app := newPayingApp(t, false)
 	app.store += ".new"
 	app.bridle("grants add"+payersCap).want(cli.Done, "made a new store", "cannot be checked")

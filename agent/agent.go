@@ -17,6 +17,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/model"
 	"github.com/bridle/bridle/tools"
 )
@@ -38,6 +39,11 @@ type Config[D any] struct {
 	// StopOn says what ends a run, rather than going back to the model.
 	StopOn StopOn
 
+	// OnApproval is asked, on the run's goroutine, about each call that needs
+	// approval. It returns the user's own verdict, or blocks while others decide
+	// and abstains. The call is then tried once more. Its error ends the run, and
+	// leaves the call waiting.
+	OnApproval func(ctx context.Context, deps D, request *authz.ApprovalRequest) (Verdict, error)
 	// TellPending tells the model that a call awaits approval, and carries on.
 	// Otherwise the run pauses with a [*WaitingError].
 	TellPending bool

@@ -25,15 +25,20 @@ func (r *run[D]) answerCalls(ctx context.Context) error {
 		if err == nil {
 			err = r.runBatch(ctx, batch)
 		}
+		if h, ok := err.(held); ok { //nolint:errorlint // only the loop's own error counts, and not a tool's that wraps it
+			return h.error
+		}
 		if err != nil {
-			if _, paused := errors.AsType[*WaitingError](err); !paused {
-				r.conv.abandon()
-			}
+			r.conv.abandon()
 			return err
 		}
 		r.conv.closeTurn()
+		if err := r.sweep(ctx); err != nil {
+			r.conv.abandon()
+			return err
+		}
 	}
-	return ctx.Err()
+	return nil
 }
 
 // nextBatch returns the positions of the calls to run next, within the limits.
@@ -58,7 +63,7 @@ func (r *run[D]) nextBatch(ctx context.Context, batch []int) ([]int, error) {
 	for _, i := range batch {
 		r.emit(Event{Kind: CallProposed, Tool: calls[i].Name, CallID: calls[i].ID, Args: calls[i].Args})
 	}
-	return batch, ctx.Err()
+	return batch, nil
 }
 
 func (r *run[D]) readOnly(name string) bool { return r.Tools != nil && r.Tools.ReadOnly(name) }
@@ -77,7 +82,7 @@ func (r *run[D]) charge(i int) error {
 func (r *run[D]) runBatch(ctx context.Context, batch []int) error {
 	if len(batch) == 1 {
 		result := r.dispatch(ctx, batch[0], r)
-		return r.settle(ctx, batch[0], &result)
+		return r.settle(ctx, batch[0], r, &result)
 	}
 	results := make([]tools.Result, len(batch))
 	var wg sync.WaitGroup
@@ -87,23 +92,27 @@ func (r *run[D]) runBatch(ctx context.Context, batch []int) error {
 	wg.Wait()
 
 	var stop error
-	var pause *WaitingError
 	for n, i := range batch {
-		err := r.settle(ctx, i, &results[n])
-		waiting, paused := errors.AsType[*WaitingError](err)
-		switch {
-		case paused && pause != nil:
-			pause.Calls = append(pause.Calls, waiting.Calls...)
-		case paused:
-			pause = waiting
-		case stop == nil:
-			stop = err
-		}
-	}
-	if stop == nil && pause != nil {
-		return pause
+		stop = graver(stop, r.settle(ctx, i, readersOnly{r}, &results[n]))
 	}
 	return stop
+}
+
+// graver returns the error that a batch ends with: the first that is no pause,
+// else one pause for all the calls that wait.
+func graver(first, next error) error {
+	pauseOf := func(err error) *WaitingError {
+		h, _ := err.(held)                  //nolint:errorlint // as in answerCalls
+		pause, _ := h.error.(*WaitingError) //nolint:errorlint // likewise
+		return pause
+	}
+	switch a, b := pauseOf(first), pauseOf(next); {
+	case a != nil && b != nil:
+		a.Calls = append(a.Calls, b.Calls...)
+	case first == nil, a != nil && next != nil:
+		return next
+	}
+	return first
 }
 
 // dispatch hands one call to the tools. Only its journal changes the conversation.
@@ -120,25 +129,28 @@ func (r *run[D]) dispatch(ctx context.Context, i int, journal authz.Journal) (re
 		ctx, end = r.Observer.StartCall(ctx, call)
 		defer func() { end(result) }()
 	}
-	owner := r.principal.UID
-	if owner.IsZero() {
-		owner = cedar.EntityUID{Type: "Nobody"} // no principal has an empty id
+	open := &r.conv.s.Open[i]
+	c := tools.Call{Name: call.Name, Args: call.Args, Key: open.Key, Facts: r.conv.facts(r.outer), Owner: r.owner(), Journal: journal}
+	if open.State == waiting {
+		c.Approval = open.RequestID // so that a request which has lapsed is not opened anew
 	}
-	return r.Tools.Call(ctx, r.deps, tools.Call{
-		Name: call.Name, Args: call.Args, Key: r.conv.s.Open[i].Key,
-		Facts: r.conv.facts(r.outer), Owner: owner, Journal: journal,
-	})
+	return r.Tools.Call(ctx, r.deps, c)
+}
+
+// owner returns who the deps must still belong to at each dispatch.
+func (r *run[D]) owner() cedar.EntityUID {
+	if r.principal.UID.IsZero() {
+		return cedar.EntityUID{Type: "Nobody"} // no principal has an empty id
+	}
+	return r.principal.UID
 }
 
 // settle puts a result in the conversation, and says whether the run ends with it.
-func (r *run[D]) settle(ctx context.Context, i int, result *tools.Result) error {
-	call, decision := r.conv.calls()[i], result.Decision
-	if decision.Refusal == authz.ApprovalPending && !r.TellPending {
-		r.conv.hold(i, decision.RequestID)
-		r.emit(Event{Kind: CallWaiting, Tool: call.Name, CallID: call.ID, RequestID: decision.RequestID})
-		return &WaitingError{Calls: []WaitingCall{{Tool: call.Name, Args: decision.Args, RequestID: decision.RequestID}}}
+func (r *run[D]) settle(ctx context.Context, i int, journal authz.Journal, result *tools.Result) error {
+	if err := r.await(ctx, i, journal, result); err != nil {
+		return err
 	}
-
+	call, decision := r.conv.calls()[i], result.Decision
 	wrote := r.conv.s.Open[i].State == started
 	note := r.conv.record(i, result)
 	isAnswer := r.typed != nil && call.Name == answerTool
@@ -156,10 +168,10 @@ func (r *run[D]) settle(ctx context.Context, i int, result *tools.Result) error 
 	switch {
 	case stop != nil:
 		return stop
+	case ctx.Err() != nil && r.conv.s.Ended == running:
+		return ctx.Err()
 	case result.Err == nil:
 		return nil
-	case ctx.Err() != nil:
-		return ctx.Err()
 	case isAnswer:
 		return r.meter.reask(decision.Detail)
 	}
@@ -208,12 +220,15 @@ func (r *run[D]) checkpoint(ctx context.Context) error {
 	return nil
 }
 
+// patience limits what is still done for a run that has been cancelled.
+const patience = 30 * time.Second
+
 // checkpointAfter saves the result of a write even if the run was cancelled.
 func (r *run[D]) checkpointAfter(ctx context.Context) error {
 	if r.Checkpoint == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	return r.checkpoint(ctx)
 }

@@ -88,7 +88,7 @@ func (c *Conversation) Messages() []model.Message { return slices.Clip(c.s.Histo
 
 // Facts returns what policy would know of a call proposed now.
 func (c *Conversation) Facts() authz.Facts {
-	return authz.Facts{Known: true, Trusted: !c.s.Untrusted, Completed: slices.Clone(c.s.Completed), UserMessages: slices.Clone(c.s.Said)}
+	return authz.Facts{Known: true, Run: c.s.Identity, Trusted: !c.s.Untrusted, Completed: slices.Clone(c.s.Completed), UserMessages: slices.Clone(c.s.Said)}
 }
 
 // beginTurn fixes the facts under which the model's next calls are proposed.
@@ -103,7 +103,7 @@ func (c *Conversation) beginTurn(outer *frame.Frame) {
 func (c *Conversation) facts(outer *frame.Frame) authz.Facts {
 	then, since := c.s.Completed[:c.s.Then.Completed:c.s.Then.Completed], slices.Clip(c.s.Completed[c.s.Then.Completed:])
 	if outer == nil {
-		return authz.Facts{Known: true, Trusted: c.s.Then.Trusted, Completed: then, CompletedSince: since, UserMessages: c.s.Said}
+		return authz.Facts{Known: true, Run: c.s.Identity, Trusted: c.s.Then.Trusted, Completed: then, CompletedSince: since, UserMessages: c.s.Said}
 	}
 	facts := outer.Facts()
 	facts.Trusted = c.s.Then.Trusted && outer.Inherited.Trusted

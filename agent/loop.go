@@ -127,11 +127,31 @@ func (r *run[D]) start(ctx context.Context) (answer string, err error) {
 		ctx, end = r.Observer.StartRun(ctx, r.Name, r.conv)
 		defer func() { end(answer, err) }()
 	}
-	defer func() { r.conv.s.Tally = r.meter.read() }()
+	defer func() { err = r.finish(ctx, err) }()
+	if err := r.sweep(ctx); err != nil {
+		return "", err
+	}
 	if err := r.instruct(ctx); err != nil {
 		return "", err
 	}
 	return r.loop(ctx)
+}
+
+// finish keeps the counters, and records what was cancelled, even though ctx was.
+func (r *run[D]) finish(ctx context.Context, err error) error {
+	r.conv.s.Tally = r.meter.read()
+	cancelled := r.Tools != nil && r.outer == nil && ctx.Err() != nil && errors.Is(err, ctx.Err())
+	if len(r.conv.s.Dropped) > 0 {
+		lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+		defer cancel()
+		_ = r.sweep(lasting) // the next run tries again, and does nothing else until it succeeds
+	}
+	if cancelled {
+		if failed := r.Tools.Engine().RecordCancelled(ctx, r.principal, r.conv.s.Identity); failed != nil {
+			return errors.Join(err, fmt.Errorf("agent: recording the cancellation: %w", failed))
+		}
+	}
+	return err
 }
 
 // admit checks that the run may have the conversation.

@@ -34,8 +34,9 @@ type state struct {
 	Then moment     `json:"proposed_under"`
 	// Unknown holds the keys of writes whose outcome is unknown, by digest.
 	Unknown map[string]string `json:"unknown_outcomes,omitempty"`
-	// Withdraw lists approval requests whose calls were cancelled.
-	Withdraw []string `json:"withdraw,omitempty"`
+	// Dropped lists the cancelled calls that a run has yet to record, and whose
+	// requests it has yet to withdraw.
+	Dropped []dropped `json:"dropped_calls,omitempty"`
 
 	Ended  ending `json:"ended,omitempty"`
 	Answer string `json:"answer,omitempty"`
@@ -71,6 +72,14 @@ type openCall struct {
 	Digest    string       `json:"digest,omitempty"`
 	Parts     []model.Part `json:"result,omitempty"`
 	Note      note         `json:"note,omitzero"`
+}
+
+type dropped struct {
+	// Key is empty if the call has its record already.
+	Key       string `json:"key,omitempty"`
+	Tool      string `json:"tool,omitempty"`
+	Args      string `json:"args,omitempty"`
+	RequestID string `json:"request_id,omitempty"`
 }
 
 type callState string

@@ -143,10 +143,9 @@ func (c *Conversation) abandon() {
 		case answered:
 		case started:
 			c.record(i, new(refusal(authz.OutcomeUnknown, "This call was started, and may have taken effect. Check what happened, or tell the user.")))
-		case waiting:
-			c.s.Withdraw = append(c.s.Withdraw, open.RequestID)
-			fallthrough
 		default:
+			call := c.calls()[i]
+			c.s.Dropped = append(c.s.Dropped, dropped{Key: open.Key, Tool: call.Name, Args: call.Args, RequestID: open.RequestID})
 			c.record(i, new(refusal(authz.Cancelled, "The call was cancelled before it ran, so nothing was done.")))
 		}
 	}

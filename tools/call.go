@@ -48,6 +48,8 @@ const (
 	// Spend is Run for a caller that does the work itself: it spends approvals
 	// and budgets, and runs no body.
 	Spend
+	// Cancel only records that a call which was proposed will never be run.
+	Cancel
 )
 
 // A Result is what became of a call.
@@ -101,6 +103,10 @@ func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Cal
 		})
 	case Spend:
 		r.Decision = current.guard.Do(ctx, req, func(*authz.Decision) authz.Outcome { return authz.Outcome{} })
+	case Cancel:
+		ended, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		cancel()
+		r.Decision = current.guard.Do(ended, req, func(*authz.Decision) authz.Outcome { return authz.Outcome{} })
 	case Propose:
 		r.Decision = current.guard.Propose(ctx, req)
 	default:

@@ -1,0 +1,183 @@
+package mcpx
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const (
+	// exitGrace is how long a child has to leave once its input is closed.
+	exitGrace = 2 * time.Second
+	// stuckAfter is how long a child may leave its input unread.
+	stuckAfter = 30 * time.Second
+)
+
+// inherited are the variables that a child gets unasked: what a program needs
+// to start, on Unix and then on Windows.
+var inherited = []string{
+	"HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER",
+	"APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE",
+	"PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE",
+}
+
+// A child is a server's process, as the SDK's transport and connection.
+type child struct {
+	*lines
+	stop    context.CancelFunc
+	exited  chan struct{}
+	status  error
+	log     *slog.Logger
+	secrets *secrets
+	// said is the last line of its standard error.
+	said atomic.Pointer[string]
+
+	mu      sync.Mutex
+	waiting map[jsonrpc.ID]*exchange
+}
+
+func startChild(e *Endpoint, s *secrets, log *slog.Logger) (*child, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	cmd := exec.CommandContext(ctx, e.Command[0], e.Command[1:]...)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = e.Dir, []string{}, exitGrace
+	for _, name := range inherited {
+		if v, ok := os.LookupEnv(name); ok {
+			cmd.Env = append(cmd.Env, name+"="+v)
+		}
+	}
+	for name, v := range e.Env {
+		cmd.Env = append(cmd.Env, name+"="+v)
+	}
+	// With pipes of our own, Wait leaves nothing that the child wrote unread.
+	stdout, toStdout := io.Pipe()
+	stderr, toStderr := io.Pipe()
+	cmd.Stdout, cmd.Stderr = toStdout, toStderr
+	stdin, err := cmd.StdinPipe()
+	if err == nil {
+		cmd.Cancel = stdin.Close
+		err = cmd.Start()
+	}
+	if err != nil {
+		stop()
+		return nil, err
+	}
+
+	c := &child{lines: newLines(stdout, stdin), exited: make(chan struct{}), log: log, secrets: s, waiting: map[jsonrpc.ID]*exchange{}}
+	c.stop = func() { stop(); stdout.Close() }
+	var logging sync.WaitGroup
+	logging.Go(func() { c.logLines(stderr) })
+	go func() {
+		if err := cmd.Wait(); errors.As(err, new(*exec.ExitError)) {
+			c.status = err
+		}
+		toStdout.Close()
+		toStderr.Close()
+		logging.Wait()
+		close(c.exited)
+	}()
+	return c, nil
+}
+
+func (c *child) logLines(r io.Reader) {
+	for reader, within := bufio.NewReaderSize(r, 64<<10), false; ; {
+		text, more, err := reader.ReadLine()
+		if err != nil {
+			return
+		}
+		// A line that comes in pieces is left out: a cut could hide a key from the mask.
+		if len(text) > 0 && !more && !within {
+			c.logLine(string(text))
+		}
+		within = more
+	}
+}
+
+func (c *child) logLine(text string) {
+	text = c.secrets.line(text)
+	c.said.Store(&text)
+	c.log.Info("an MCP server wrote", "text", text)
+}
+
+// epitaph says how a child that has been closed ended.
+func (c *child) epitaph() (text string) {
+	if c.status != nil {
+		text = " (" + c.status.Error() + ")"
+	}
+	if said := c.said.Load(); said != nil {
+		text += "; it last wrote: " + *said
+	}
+	return text
+}
+
+func (c *child) Connect(context.Context) (mcp.Connection, error) { return c, nil }
+
+func (c *child) Write(ctx context.Context, message jsonrpc.Message) error {
+	x := exchangeOf(ctx)
+	if r, ok := message.(*jsonrpc.Request); ok && x != nil && r.Method == x.method {
+		c.mu.Lock()
+		c.waiting[r.ID] = x
+		c.mu.Unlock()
+		context.AfterFunc(ctx, func() { c.take(r.ID) })
+	} else {
+		x = nil
+	}
+	stuck := time.AfterFunc(stuckAfter, c.stop)
+	defer stuck.Stop()
+	err := c.send(message)
+	if err == nil && x != nil {
+		x.delivered.Store(true)
+	}
+	return err
+}
+
+func (c *child) take(id jsonrpc.ID) *exchange {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	x := c.waiting[id]
+	delete(c.waiting, id)
+	return x
+}
+
+func (c *child) Read(ctx context.Context) (jsonrpc.Message, error) {
+	for {
+		next := c.next(ctx)
+		if next.stray != "" {
+			c.logLine(next.stray)
+			continue
+		}
+		if p := progressIn(next.message); p != nil {
+			c.mu.Lock()
+			for _, x := range c.waiting {
+				x.report(p)
+			}
+			c.mu.Unlock()
+			continue
+		}
+		if r, ok := next.message.(*jsonrpc.Response); ok {
+			if x := c.take(r.ID); x != nil {
+				x.response.Store(r)
+				// The SDK is spared decoding what nobody will read from it.
+				return &jsonrpc.Response{ID: r.ID, Result: json.RawMessage("{}")}, nil
+			}
+		}
+		return next.message, next.err
+	}
+}
+
+func (c *child) Close() error {
+	c.close()
+	c.stop()
+	<-c.exited
+	return nil
+}

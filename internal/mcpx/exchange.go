@@ -1,0 +1,66 @@
+package mcpx
+
+import (
+	"context"
+	"encoding/json"
+	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const (
+	methodCall      = "tools/call"
+	methodList      = "tools/list"
+	methodListen    = "subscriptions/listen"
+	methodProgress  = "notifications/progress"
+	methodCancelled = "notifications/cancelled"
+
+	// sessionless is the first version of the protocol that has no handshake,
+	// and lastWithSessions the one before it.
+	sessionless      = "2026-07-28"
+	lastWithSessions = "2025-11-25"
+)
+
+// An exchange is one request to a server, as the wire saw it. It reaches the
+// transport in the request's context.
+type exchange struct {
+	method string
+	// token names the request in progress notifications, if progress is set.
+	token    string
+	progress chan *mcp.ProgressNotificationParams
+
+	// delivered is set unless it is certain that the server has not taken the request.
+	delivered atomic.Bool
+	response  atomic.Pointer[jsonrpc.Response]
+}
+
+type exchangeKey struct{}
+
+func (x *exchange) in(ctx context.Context) context.Context {
+	return context.WithValue(ctx, exchangeKey{}, x)
+}
+
+func exchangeOf(ctx context.Context) *exchange {
+	x, _ := ctx.Value(exchangeKey{}).(*exchange)
+	return x
+}
+
+// progressIn returns the progress that a message reports, or nil.
+func progressIn(message jsonrpc.Message) (p *mcp.ProgressNotificationParams) {
+	if n, ok := message.(*jsonrpc.Request); !ok || n.Method != methodProgress || json.Unmarshal(n.Params, &p) != nil {
+		return nil
+	}
+	return p
+}
+
+// report passes on progress that is the exchange's own. It drops what a slow
+// client cannot take, since other calls share the connection.
+func (x *exchange) report(p *mcp.ProgressNotificationParams) {
+	if token, _ := p.ProgressToken.(string); token == x.token {
+		select {
+		case x.progress <- p:
+		default:
+		}
+	}
+}

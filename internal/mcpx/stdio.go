@@ -1,0 +1,123 @@
+package mcpx
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// drainFor is how long the calls in flight have to finish once the input ends.
+const drainFor = 5 * time.Second
+
+// Serve serves one client, as deps, until in or ctx ends.
+func (s *Server[D]) Serve(ctx context.Context, deps D, in io.Reader, out io.Writer) error {
+	conn := &stdio{lines: newLines(in, out), owed: map[jsonrpc.ID]bool{}, answered: make(chan struct{}, 1)}
+	defer conn.Close()
+	session, err := s.front(deps).sdk.Connect(ctx, conn, nil)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, conn.close)()
+	if err := session.Wait(); ctx.Err() == nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	return ctx.Err()
+}
+
+// stdio is a server's end of a pair of pipes.
+type stdio struct {
+	*lines
+	answered chan struct{}
+
+	mu sync.Mutex
+	// owed holds the requests in flight: true if the end of the input waits for one.
+	owed map[jsonrpc.ID]bool
+}
+
+const parseError = `{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"Each line must be one JSON-RPC 2.0 message."}}`
+
+func (c *stdio) Connect(context.Context) (mcp.Connection, error) { return c, nil }
+
+func (c *stdio) Read(ctx context.Context) (jsonrpc.Message, error) {
+	next := c.next(ctx)
+	for ; next.stray != ""; next = c.next(ctx) {
+		if err := c.write([]byte(parseError)); err != nil {
+			return nil, err
+		}
+	}
+	if r, ok := next.message.(*jsonrpc.Request); ok {
+		c.note(r)
+	} else if errors.Is(next.err, io.EOF) {
+		c.drain()
+	}
+	return next.message, next.err
+}
+
+func (c *stdio) note(r *jsonrpc.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var cancelled mcp.CancelledParams
+	if r.IsCall() {
+		c.owed[r.ID] = r.Method != methodListen
+	} else if r.Method == methodCancelled && json.Unmarshal(r.Params, &cancelled) == nil {
+		if id, err := jsonrpc.MakeID(cancelled.RequestID); err == nil {
+			delete(c.owed, id)
+		}
+	}
+}
+
+// drain lets a script that writes its requests and closes the pipe have its answers.
+func (c *stdio) drain() {
+	timeout := time.NewTimer(drainFor)
+	defer timeout.Stop()
+	for c.owes() {
+		select {
+		case <-c.answered:
+		case <-c.closed:
+			return
+		case <-timeout.C:
+			return
+		}
+	}
+}
+
+func (c *stdio) owes() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, waits := range c.owed {
+		if waits {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *stdio) Write(_ context.Context, message jsonrpc.Message) error {
+	if r, ok := message.(*jsonrpc.Response); ok {
+		c.mu.Lock()
+		_, owed := c.owed[r.ID]
+		delete(c.owed, r.ID)
+		c.mu.Unlock()
+		defer func() {
+			select {
+			case c.answered <- struct{}{}:
+			default:
+			}
+		}()
+		if !owed && r.ID.IsValid() {
+			return nil // a request that was cancelled gets no answer
+		}
+	}
+	return c.send(message)
+}
+
+func (c *stdio) Close() error {
+	c.close()
+	return nil
+}

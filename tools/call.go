@@ -93,12 +93,15 @@ func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Cal
 		Nested: outer != nil, FromModel: !invoked,
 		MaxBytes: s.opts.MaxArgumentBytes, MaxDepth: s.opts.MaxArgumentDepth,
 	}
+	if outer != nil {
+		req.Parent = outer.Decision
+	}
 	var r Result
 	switch c.Mode {
 	case Run:
 		r.Decision = current.guard.Do(ctx, req, func(d *authz.Decision) authz.Outcome {
 			b := &body[D]{set: s, tool: current.byName[c.Name], deps: deps, decision: d}
-			b.Caller, b.Principal, b.Inherited = ctx, p, c.Facts
+			b.Caller, b.Principal, b.Inherited, b.Decision = ctx, p, c.Facts, d
 			return b.run(&r)
 		})
 	case Spend:

@@ -22,6 +22,8 @@ type Frame struct {
 
 	Principal authz.Principal
 	Key       string
+	// Decision is the call's, which the audit records of nested calls are tied to.
+	Decision *authz.Decision
 	// Inherited are the facts that the call was decided with.
 	Inherited authz.Facts
 	// Dispatcher makes nested calls. Only package tools knows its type.

@@ -36,7 +36,7 @@ func correct(text, fault string) []model.Message {
 
 var (
 	// callMarkup is how chat templates mark a call, left in by a server that failed to parse it.
-	callMarkup = regexp.MustCompile(`</?tool_calls?>|\[TOOL_CALLS\]|<function[=_]|<\|python_tag\|>|<\|tool_call|<invoke name=|<｜tool▁call`)
+	callMarkup = regexp.MustCompile(`</?tool_(calls?|response)>|\[TOOL_CALLS\]|<function[=_]|<\|python_tag\|>|<\|tool_call|<invoke name=|<｜tool▁call`)
 	// callArguments is the member that tells a call from other JSON with a name.
 	callArguments = regexp.MustCompile(`"(arguments|parameters|args|input)"\s*:`)
 	callName      = regexp.MustCompile(`"(?:name|tool|function)"\s*:\s*"([\w.-]+)"`)

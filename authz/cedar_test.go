@@ -32,8 +32,8 @@ func TestCedarIntegrationCases(t *testing.T) {
 	requests := 0
 	for _, file := range files {
 		var suite struct {
-			Policies, Entities string
-			Requests           []struct {
+			Policies, Entities, Schema string
+			Requests                   []struct {
 				Description, Decision       string
 				Principal, Action, Resource cedar.EntityUID
 				Context                     cedar.Record
@@ -45,6 +45,7 @@ func TestCedarIntegrationCases(t *testing.T) {
 		}
 		engine, err := authz.Load(fstest.MapFS{
 			"p.cedar":       {Data: []byte(strings.ReplaceAll(string(read(filepath.Join(root, suite.Policies))), "context.", "context.app."))},
+			"s.cedarschema": {Data: read(filepath.Join(root, suite.Schema))},
 			"entities.json": {Data: read(filepath.Join(root, suite.Entities))},
 		}, nil)
 		if err != nil {

@@ -73,7 +73,7 @@ func (c Call) context() *Shape {
 
 // anyCall stands for the tools while they are not known.
 func anyCall() Call {
-	return Call{Args: &Shape{Kind: Record, Elements: &Shape{}}, Refs: &Shape{Kind: Record, Elements: &Shape{Kind: Entity}}}
+	return Call{Args: &Shape{Kind: Record, Elements: &Shape{}}, Refs: &Shape{Kind: Record, Elements: &Shape{}}}
 }
 
 // A signature gives the operands of one of Cedar's extension functions, and its result.

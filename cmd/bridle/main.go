@@ -27,6 +27,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused or waiting for approval.
 		auditCommand(),
 		approvalsCommand(),
 		grantsCommand(),
+		serveCommand(),
 		versionCommand(),
 	)
 	return root

@@ -46,16 +46,15 @@ func parse(name string, text []byte) ([]Token, error) {
 
 func parseToken(entry yamlfile.Mapping) Token {
 	var t Token
-	t.Principal.UID = entry.Need("principal").UID()
+	principal := entry.Need("principal")
+	if t.Principal.UID = principal.UID(); t.Principal.UID.Type != "" && t.Principal.UID.ID == "" {
+		principal.Problemf("principal has an empty id, which is nobody")
+	}
 	for _, parent := range entry.Get("parents").OneOrList() {
 		t.Principal.Parents = append(t.Principal.Parents, parent.UID())
 	}
 	t.Principal.Attributes = parseAttributes(entry.Get("attributes"))
-
-	expires := entry.Get("expires")
-	if t.Expires = expires.Time(); expires.Present() && t.Expires.IsZero() {
-		t.Expires = t.Expires.Add(1) // The zero time, written out, is past and not never.
-	}
+	t.Expires = entry.Get("expires").Time()
 
 	may := entry.Need("may")
 	if may.IsList() {

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cedar-policy/cedar-go"
+	"github.com/spf13/cobra"
+
+	"github.com/bridle/bridle/internal/cli"
+	"github.com/bridle/bridle/internal/tokens"
+	"github.com/bridle/bridle/internal/value"
+)
+
+type tokenFlags struct {
+	principalFlags
+	file, may string
+	tools     []string
+	lasts     time.Duration
+}
+
+func serveTokenCommand() *cobra.Command {
+	var f tokenFlags
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Make a bearer token, and add its hash to a file",
+		Long: `Make a bearer token, and add its hash to a file. The token is printed once.
+
+A token may do one thing: an agent's may propose, a person's may vote, and an
+executor's may spend. To revoke one, delete its entry from the file.`,
+		Example: `  bridle serve token --tokens tokens.yaml --as 'User::"alice"' --may propose
+  bridle serve token --tokens tokens.yaml --as 'User::"dana"' --may vote --for 720h
+  bridle serve token --tokens tokens.yaml --as 'Service::"payments"' --may spend --tool issue_refund`,
+		Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			spec, err := f.spec(cmd)
+			if err != nil {
+				return err
+			}
+			secret, err := tokens.Mint(f.file, spec)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.ErrOrStderr(), "Keep this token now: the file holds only its hash.")
+			return show(cmd, map[string]string{"token": secret}, func(p *printer) { p.linef("%s", secret) })
+		},
+	}
+	f.add(cmd)
+	cmd.Flags().StringVar(&f.file, "tokens", "", "the `FILE` to add to, which is made if need be")
+	cmd.Flags().StringVar(&f.may, "may", "", "the token's `ABILITY`: propose, vote or spend")
+	cmd.Flags().StringArrayVar(&f.tools, "tool", nil, "limit a token that may spend to this `TOOL` (repeatable)")
+	cmd.Flags().DurationVar(&f.lasts, "for", 0, "how long the token lasts, as in 720h (default: until it is removed)")
+	require(cmd, "tokens", "as", "may")
+	return cmd
+}
+
+func (f *tokenFlags) spec(cmd *cobra.Command) (tokens.Spec, error) {
+	p, err := f.principal()
+	spec := tokens.Spec{Principal: p.UID.String(), May: tokens.Ability(f.may), Tools: f.tools}
+	switch {
+	case err != nil:
+		return spec, err
+	case !slices.Contains([]tokens.Ability{tokens.Propose, tokens.Vote, tokens.Spend}, spec.May):
+		return spec, cli.Usagef("--may must be one of propose (an agent), vote (a person) and spend (an executor), not %q", f.may)
+	case f.tools != nil && spec.May != tokens.Spend:
+		return spec, cli.Usagef("--tool limits only a token that may spend: policy limits the others")
+	case f.lasts > 0:
+		spec.Expires = time.Now().Add(f.lasts)
+	case cmd.Flags().Changed("for"):
+		return spec, cli.Usagef("--for must be more than nothing: leave it out for a token that lasts")
+	}
+	for _, parent := range p.Parents {
+		spec.Parents = append(spec.Parents, parent.String())
+	}
+	for _, pair := range f.attrs {
+		name, text, _ := strings.Cut(pair, "=")
+		v, err := value.Parse(text, value.DefaultDepth)
+		switch attribute, _ := p.Attributes.Get(cedar.String(name)); attribute := attribute.(type) {
+		case cedar.String:
+			v = value.Str(string(attribute))
+		default:
+			if err != nil {
+				return spec, cli.Usagef("--attr %s is an entity, which a tokens file cannot hold: put it in entities.json", name)
+			}
+		}
+		a := &spec.Attributes
+		a.Kind, a.Names, a.Items = value.Object, append(a.Names, name), append(a.Items, v)
+	}
+	return spec, nil
+}

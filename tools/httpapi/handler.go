@@ -1,0 +1,183 @@
+// Package httpapi puts policy and approvals behind HTTP, for agents and executors
+// in any language, and gives approvers a page to vote on.
+//
+// Three parties use it, each with a credential of its own. An agent proposes a
+// call, people vote if policy asks for that, and an executor spends the call just
+// before it acts. So an agent that is compromised can ask, but cannot act.
+//
+//	handler, err := httpapi.NewHandler(engine, set.Actions(), authenticate, nil)
+//	mux.Handle("/approvals/", http.StripPrefix("/approvals", handler))
+//
+// [Client] is the Go side of agents and executors. The handler serves its own
+// description as openapi.json.
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/tools"
+)
+
+// An Ability is what a credential may do. It has only one, so that an agent that
+// proposes for a user can neither vote as that user nor act on the vote.
+type Ability string
+
+// The abilities.
+const (
+	// Propose is an agent's: it proposes calls as the principal, and follows or
+	// withdraws the principal's own requests.
+	Propose Ability = "propose"
+	// Vote is a person's: it lists, approves and denies as the principal.
+	Vote Ability = "vote"
+	// Spend is an executor's: it redeems calls, each with the credential of the
+	// agent that proposed it. Its principal is only recorded.
+	Spend Ability = "spend"
+)
+
+// A Caller is who sent a request. The zero Caller is nobody.
+type Caller struct {
+	Principal authz.Principal
+	May       Ability
+	// Tools, if any, are the only ones whose calls an executor may spend.
+	Tools []string
+}
+
+// An Authenticator says who sent a request, and must not read its body. For a
+// credential that is missing or wrong it returns the zero Caller, or an error that
+// wraps [authz.NoContext]. Any other error is an outage, and is logged.
+//
+// For a spend it is called twice: for the executor, and then for the requester,
+// with the Bridle-Requester header as Authorization and with no cookies.
+type Authenticator func(*http.Request) (Caller, error)
+
+// Options configure a handler. A nil *Options gives the defaults.
+type Options struct {
+	// SignInURL is where the page sends somebody who is not signed in. Set it if
+	// approvers have cookies. Without it, the page asks for a bearer token.
+	SignInURL string
+	// MaxBodyBytes refuses larger requests. The default is 1 MiB.
+	MaxBodyBytes int
+	// MaxWait limits a long poll. The default is 30 seconds.
+	MaxWait time.Duration
+	// Logger is told of outages. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+type handler struct {
+	engine       *authz.Engine
+	set          *tools.Set[authz.Principal]
+	authenticate Authenticator
+	opts         Options
+	origins      http.CrossOriginProtection
+	mux          http.ServeMux
+}
+
+// NewHandler returns the API and the approvers' page. actions are the tools that
+// can be proposed, from [tools.Set.Actions] or [tools.ReadActions]; a handler that
+// is only for voting needs none. No tool's body is ever run.
+//
+// To mount it under a prefix, use [http.StripPrefix].
+func NewHandler(engine *authz.Engine, actions []authz.Action, authenticate Authenticator, opts *Options) (http.Handler, error) {
+	h := &handler{engine: engine, authenticate: authenticate, opts: *cmp.Or(opts, &Options{})}
+	errs := h.opts.complete()
+	if authenticate == nil {
+		errs = append(errs, errors.New("httpapi: a handler needs a function that authenticates its callers"))
+	}
+	if engine == nil {
+		return nil, errors.Join(append(errs, errors.New("httpapi: a handler needs an engine"))...)
+	}
+	set, err := tools.FromActions(engine, actions, &tools.SetOptions{MaxArgumentBytes: max(h.opts.MaxBodyBytes, 0), Logger: h.opts.Logger})
+	if err := errors.Join(append(errs, err)...); err != nil {
+		if set != nil {
+			set.Close()
+		}
+		return nil, err
+	}
+	h.set = set
+
+	for _, route := range routes {
+		h.handle(route.method, route.path, func(w http.ResponseWriter, r *http.Request) {
+			x := &exchange{handler: h, w: w, r: r}
+			x.reply(x.answer(route))
+		})
+	}
+	for pattern, file := range files {
+		h.handle(http.MethodGet, pattern, file.serve)
+	}
+	h.mux.HandleFunc("/", notFound)
+	return h, nil
+}
+
+func (o *Options) complete() (errs []error) {
+	if o.MaxBodyBytes < 0 || o.MaxWait < 0 {
+		errs = append(errs, errors.New("httpapi: a limit cannot be negative"))
+	}
+	if u, err := url.Parse(o.SignInURL); err != nil || !slices.Contains([]string{"", "http", "https"}, u.Scheme) {
+		errs = append(errs, fmt.Errorf("httpapi: SignInURL must be a path or an http or https URL, not %q", o.SignInURL))
+	}
+	o.MaxBodyBytes, o.MaxWait, o.Logger = cmp.Or(o.MaxBodyBytes, 1<<20), cmp.Or(o.MaxWait, 30*time.Second), cmp.Or(o.Logger, slog.Default())
+	return errs
+}
+
+// A route is one operation. Its answer is the body of a success, or an error.
+type route struct {
+	method, path string
+	may          []Ability
+	answer       func(*exchange, context.Context) (any, error)
+}
+
+var routes = []route{
+	{http.MethodGet, "/v1/me", []Ability{Propose, Vote, Spend}, (*exchange).me},
+	{http.MethodPost, "/v1/propose", []Ability{Propose}, (*exchange).propose},
+	{http.MethodPost, "/v1/spend", []Ability{Spend}, (*exchange).spend},
+	{http.MethodGet, "/v1/requests", []Ability{Vote}, (*exchange).list},
+	{http.MethodGet, "/v1/requests/{id}", []Ability{Propose, Vote}, (*exchange).status},
+	{http.MethodPost, "/v1/requests/{id}/approve", []Ability{Vote}, (*exchange).approve},
+	{http.MethodPost, "/v1/requests/{id}/deny", []Ability{Vote}, (*exchange).deny},
+	{http.MethodPost, "/v1/requests/{id}/withdraw", []Ability{Propose, Vote}, (*exchange).withdraw},
+}
+
+func (h *handler) handle(method, pattern string, serve http.HandlerFunc) {
+	h.mux.HandleFunc(method+" "+pattern, serve)
+	h.mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Allow", method)
+		refuse(http.StatusMethodNotAllowed, badRequest, "This path takes only %s.", method).write(w)
+	})
+}
+
+func notFound(w http.ResponseWriter, _ *http.Request) {
+	refuse(http.StatusNotFound, badRequest, "There is no such path. Those of the API start with /v1/.").write(w)
+}
+
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentSecurityPolicy)
+	header.Set("Cross-Origin-Opener-Policy", "same-origin")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+
+	// The mux would redirect a path that is not clean, and lose the prefix on the way.
+	r = r.Clone(r.Context())
+	r.URL.Path, r.URL.RawPath = "/"+strings.TrimPrefix(r.URL.Path, "/"), ""
+	if path.Clean(r.URL.Path) != r.URL.Path {
+		notFound(w, r)
+		return
+	}
+	h.mux.ServeHTTP(w, r)
+}

@@ -51,6 +51,7 @@ type Config[D any] struct {
 	// Checkpoint is given the conversation just before and just after each call
 	// that is not read-only. Its error ends the run and, before a call, stops that
 	// call. A conversation saved here never repeats a write when it is resumed.
+	// It is also called before each write of a sub-agent, on that agent's goroutine.
 	Checkpoint func(ctx context.Context, deps D, conv *Conversation) error
 	// Observer is told of runs, model requests and calls. See package agentotel.
 	Observer Observer
@@ -80,6 +81,10 @@ func New[D any](config Config[D]) (*Agent[D], error) {
 	}
 	if err := errors.Join(append(errs, config.Limits.settle())...); err != nil {
 		return nil, err
+	}
+	config.StopOn.Errors = slices.Clone(config.StopOn.Errors)
+	if config.Observer != nil {
+		config.Observer = bystander{config.Observer}
 	}
 	return &Agent[D]{config}, nil
 }

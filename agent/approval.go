@@ -39,7 +39,11 @@ func (r *run[D]) await(ctx context.Context, i int, journal authz.Journal, result
 			*result = r.dispatch(ctx, i, journal)
 		}
 	}
-	if r.conv.s.Open[i].State != waiting {
+	open := &r.conv.s.Open[i]
+	if open.RequestID != "" && open.running != nil && result.Decision.Refusal == authz.Unavailable {
+		r.conv.hold(i, open.RequestID) // it was marked as started, but did not run, and has its approval back
+	}
+	if open.State != waiting {
 		return nil
 	}
 	switch d := result.Decision; {
@@ -51,13 +55,14 @@ func (r *run[D]) await(ctx context.Context, i int, journal authz.Journal, result
 		return held{result.Err} // none of these is an answer to the request
 	case d.Refusal != "" && d.RequestID == "":
 		// Policy now refuses the call outright, so nobody should go on to approve it.
-		r.conv.s.Dropped = append(r.conv.s.Dropped, dropped{RequestID: r.conv.s.Open[i].RequestID})
+		r.conv.s.Dropped = append(r.conv.s.Dropped, dropped{RequestID: open.RequestID})
 	}
 	return nil
 }
 
 // consult shows a request to the application, and casts the user's vote.
-func (r *run[D]) consult(ctx context.Context, id string) error {
+func (r *run[D]) consult(ctx context.Context, id string) (err error) {
+	defer r.contain(ctx, "OnApproval", &err)
 	engine := r.Tools.Engine()
 	request, err := engine.Request(ctx, r.principal, id)
 	if err != nil || request.Status != authz.StatusPending {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -44,7 +43,7 @@ func (r *run[D]) answerCalls(ctx context.Context) error {
 // nextBatch returns the positions of the calls to run next, within the limits.
 func (r *run[D]) nextBatch(ctx context.Context, batch []int) ([]int, error) {
 	calls, room := r.conv.calls(), min(r.Limits.Parallel, r.meter.refusalsLeft())
-	for i := r.conv.firstUnanswered(); i < len(calls); i++ {
+	for i := r.conv.next; i < len(calls); i++ {
 		open := &r.conv.s.Open[i]
 		if open.State == answered {
 			continue
@@ -68,12 +67,15 @@ func (r *run[D]) nextBatch(ctx context.Context, batch []int) ([]int, error) {
 
 func (r *run[D]) readOnly(name string) bool { return r.Tools != nil && r.Tools.ReadOnly(name) }
 
-// charge counts a call against the limits, unless it was before a pause.
+func (r *run[D]) isAnswer(i int) bool { return r.typed != nil && r.conv.calls()[i].Name == answerTool }
+
+// charge counts a call against the limits, unless it was before a pause, or is
+// the typed answer.
 func (r *run[D]) charge(i int) error {
-	if r.conv.s.Open[i].State != queued {
+	if r.conv.s.Open[i].State != queued || r.isAnswer(i) && len(r.conv.s.Open) == 1 {
 		return nil
 	}
-	if r.conv.repeats(i, r.Limits.Repeats, r.readOnly) {
+	if r.Limits.Repeats < r.Limits.Calls && r.conv.repeats(i, r.Limits.Repeats, r.readOnly) {
 		return fmt.Errorf("%w: the model made the same call to %.80q %d times (Limits.Repeats)", ErrRepeatLimit, r.conv.calls()[i].Name, r.Limits.Repeats)
 	}
 	return r.meter.call()
@@ -118,7 +120,7 @@ func graver(first, next error) error {
 // dispatch hands one call to the tools. Only its journal changes the conversation.
 func (r *run[D]) dispatch(ctx context.Context, i int, journal authz.Journal) (result tools.Result) {
 	call := r.conv.calls()[i]
-	if r.typed != nil && call.Name == answerTool {
+	if r.isAnswer(i) {
 		return r.typed.judgeCall(ctx, call.Args, len(r.conv.s.Open) == 1)
 	}
 	if r.Tools == nil {
@@ -134,7 +136,9 @@ func (r *run[D]) dispatch(ctx context.Context, i int, journal authz.Journal) (re
 	if open.State == waiting {
 		c.Approval = open.RequestID // so that a request which has lapsed is not opened anew
 	}
-	return r.Tools.Call(ctx, r.deps, c)
+	result = r.Tools.Call(ctx, r.deps, c)
+	r.awaitGuests()
+	return result
 }
 
 // owner returns who the deps must still belong to at each dispatch.
@@ -153,9 +157,14 @@ func (r *run[D]) settle(ctx context.Context, i int, journal authz.Journal, resul
 	call, decision := r.conv.calls()[i], result.Decision
 	wrote := r.conv.s.Open[i].State == started
 	note := r.conv.record(i, result)
-	isAnswer := r.typed != nil && call.Name == answerTool
+	isAnswer := r.isAnswer(i)
 	if isAnswer && result.Err == nil {
 		r.conv.s.Ended, r.conv.s.Answer = withAnswer, call.Args
+	}
+	var limit error
+	_, refused := result.Err.(*authz.RefusedError) //nolint:errorlint // a failure may wrap a refusal, and is still a failure
+	if refused && !isAnswer && decision.Refusal != authz.Cancelled {
+		limit = r.meter.refusal()
 	}
 	stop := r.halt
 	if wrote && stop == nil {
@@ -174,63 +183,11 @@ func (r *run[D]) settle(ctx context.Context, i int, journal authz.Journal, resul
 		return nil
 	case isAnswer:
 		return r.meter.reask(decision.Detail)
-	}
-	_, refused := result.Err.(*authz.RefusedError) //nolint:errorlint // a failure may wrap a refusal, and is still a failure
-	named := slices.ContainsFunc(r.StopOn.Errors, func(target error) bool { return errors.Is(result.Err, target) })
-	switch {
-	case named, refused && r.StopOn.Refusal, !refused && r.StopOn.Failure:
+	case refused && r.StopOn.Refusal, !refused && r.StopOn.Failure,
+		slices.ContainsFunc(r.StopOn.Errors, func(target error) bool { return errors.Is(result.Err, target) }):
 		return result.Err
-	case refused:
-		return r.meter.refusal()
 	}
-	return nil
-}
-
-// Unsettled implements [authz.Journal].
-func (r *run[D]) Unsettled() map[string]string { return r.conv.unsettled() }
-
-// Starting implements [authz.Journal]. Writes run one at a time and in order, so
-// the one that is starting is the first without an answer.
-func (r *run[D]) Starting(ctx context.Context, d *authz.Decision) error {
-	i := r.conv.firstUnanswered()
-	before := r.conv.s.Open[i]
-	r.conv.start(i, d, r.Checkpoint != nil)
-	if r.halt = r.checkpoint(ctx); r.halt != nil {
-		r.conv.s.Open[i] = before
-	}
-	return r.halt
-}
-
-// readersOnly is the journal of calls that run together. A tool that was swapped
-// for a write since the batch was made must not run in it.
-type readersOnly struct{ authz.Journal }
-
-func (readersOnly) Starting(context.Context, *authz.Decision) error {
-	return errors.New("the tool is no longer read-only")
-}
-
-func (r *run[D]) checkpoint(ctx context.Context) error {
-	if r.Checkpoint == nil {
-		return nil
-	}
-	r.conv.s.Tally = r.meter.read()
-	if err := r.Checkpoint(ctx, r.deps, r.conv); err != nil {
-		return fmt.Errorf("agent: checkpoint: %w", err)
-	}
-	return nil
-}
-
-// patience limits what is still done for a run that has been cancelled.
-const patience = 30 * time.Second
-
-// checkpointAfter saves the result of a write even if the run was cancelled.
-func (r *run[D]) checkpointAfter(ctx context.Context) error {
-	if r.Checkpoint == nil {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-	defer cancel()
-	return r.checkpoint(ctx)
+	return limit
 }
 
 // refusal is a result for a call that never reaches the tools.

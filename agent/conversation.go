@@ -21,8 +21,12 @@ import (
 // model. That JSON is trusted, so keep it on the server, and send a browser the
 // [Conversation.Transcript].
 type Conversation struct {
-	s    state
+	saver
 	busy atomic.Bool
+	// later holds the messages that were added during a run.
+	later []func()
+	// next is the position of the open turn's first call without a result.
+	next int
 	// ids holds every call id, once there are too many messages to search.
 	ids map[string]bool
 }
@@ -36,20 +40,24 @@ func Ask(text string, images ...model.Image) *Conversation {
 
 // Add appends the user's next message, which cancels any call still waiting and
 // starts the limits afresh. Policy takes its words to be the user's own.
-func (c *Conversation) Add(text string, images ...model.Image) {
-	text = strings.ToValidUTF8(text, "\uFFFD")
-	c.add(text, images)
-	c.s.Said = append(c.s.Said, text)
-}
+// From inside a run, such as in a loop over its events, it takes effect when the run ends.
+func (c *Conversation) Add(text string, images ...model.Image) { c.add(text, images, true) }
 
 // AddUntrusted is [Conversation.Add] for text that the user did not write, such
 // as a mail or a web page. It sets context.run.untrusted for good.
-func (c *Conversation) AddUntrusted(text string, images ...model.Image) {
-	c.add(text, images)
-	c.s.Untrusted = true
-}
+func (c *Conversation) AddUntrusted(text string, images ...model.Image) { c.add(text, images, false) }
 
-func (c *Conversation) add(text string, images []model.Image) {
+func (c *Conversation) add(message string, images []model.Image, own bool) {
+	text := strings.ToValidUTF8(message, "\uFFFD")
+	switch {
+	case c.busy.Load():
+		c.later = append(c.later, func() { c.add(text, images, own) })
+		return
+	case own:
+		c.s.Said = append(c.s.Said, text)
+	default:
+		c.s.Untrusted = true
+	}
 	c.abandon()
 	if c.s.Identity == "" {
 		c.s.Identity = ident.New()
@@ -63,6 +71,16 @@ func (c *Conversation) add(text string, images []model.Image) {
 	c.append(model.Message{Role: model.RoleUser, Parts: parts}, note{})
 	c.s.Earlier, c.s.Tally = c.Usage(), tally{}
 	c.s.Ended, c.s.Answer, c.s.Unknown = running, "", nil
+}
+
+// release ends a run's hold on the conversation.
+func (c *Conversation) release() {
+	later := c.later
+	c.later = nil
+	c.busy.Store(false)
+	for _, add := range later {
+		add()
+	}
 }
 
 func (c *Conversation) append(m model.Message, n note) {
@@ -114,8 +132,7 @@ func (c *Conversation) facts(outer *frame.Frame) authz.Facts {
 
 // conclude takes a reply as the answer.
 func (c *Conversation) conclude(reply model.Response) {
-	reply.Message.Role = model.RoleAssistant
-	c.append(reply.Message, note{})
+	c.append(storable(reply.Message), note{})
 	if c.s.Ended, c.s.Answer = withAnswer, reply.Message.Text(); reply.Truncated {
 		c.s.Ended = cutOff
 	}

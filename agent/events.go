@@ -57,7 +57,8 @@ const (
 
 // An Observer is told when a run, a request to the model or a tool call starts.
 // Each method returns the context to go on in, and a function to call at the
-// end. StartCall may be called from several goroutines.
+// end. StartCall may be called from several goroutines. A panic is logged, and
+// changes nothing.
 type Observer interface {
 	StartRun(ctx context.Context, agent string, conv *Conversation) (context.Context, func(answer string, err error))
 	StartRequest(ctx context.Context, modelName string, req *model.Request) (context.Context, func(model.Response, error))
@@ -66,7 +67,9 @@ type Observer interface {
 
 func (r *run[D]) emit(e Event) {
 	if r.listener != nil {
+		r.yielding = true
 		r.listener(e)
+		r.yielding = false
 	}
 }
 

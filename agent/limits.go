@@ -62,7 +62,7 @@ type tally struct {
 }
 
 // A meter holds a run to its limits, and to those of the runs that it is inside.
-// Sub-agents find it in their context, and may use it from other goroutines.
+// Sub-agents may use it from other goroutines.
 type meter struct {
 	limits *Limits
 	parent *meter
@@ -71,8 +71,6 @@ type meter struct {
 	lock  sync.Mutex
 	tally tally
 }
-
-type meterKey struct{}
 
 func (m *meter) start(limits *Limits, used tally, parent *meter) error {
 	m.limits, m.tally, m.parent, m.mu = limits, used, parent, &m.lock
@@ -156,6 +154,9 @@ func (m *meter) refusalsLeft() int {
 	return left
 }
 
+// absurd is more tokens or dollars than a reply can take. Beyond it, sums could overflow.
+const absurd = 1 << 28
+
 // use counts a reply. Tokens that a provider leaves out are estimated where a
 // limit depends on them.
 func (m *meter) use(reply model.Response, req *model.Request, err error) {
@@ -163,8 +164,8 @@ func (m *meter) use(reply model.Response, req *model.Request, err error) {
 	for each := m; each != nil; each = each.parent {
 		limited = limited || each.limits.Tokens > 0
 	}
-	used.InputTokens, used.OutputTokens = max(used.InputTokens, 0), max(used.OutputTokens, 0)
-	if used.Cost < 0 || math.IsNaN(used.Cost) || math.IsInf(used.Cost, 0) {
+	used.InputTokens, used.OutputTokens = min(max(used.InputTokens, 0), absurd), min(max(used.OutputTokens, 0), absurd)
+	if used.Cost < 0 || used.Cost > absurd || math.IsNaN(used.Cost) {
 		used.Cost, used.CostUnknown = 0, true
 	}
 	if limited && err == nil && used.InputTokens+used.OutputTokens == 0 {

@@ -17,7 +17,7 @@ func (r *run[D]) fault(ctx context.Context, reply model.Response) string {
 		return "Your reply reached the token cap before it said anything. Be brief."
 	case text == "":
 		return "Your reply was empty. Call one of the tools offered, or answer the user."
-	case writesCall(text, r.request.Tools):
+	case (r.Tools != nil || r.typed != nil) && writesCall(text, r.request.Tools):
 		return "You wrote a tool call as text, so nothing ran. Make a real call to one of the tools offered, or answer the user."
 	case r.typed != nil && r.typed.accept(ctx, text) != nil:
 		return answerByTool

@@ -3,11 +3,14 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/cedar-policy/cedar-go"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/model"
 )
 
@@ -72,6 +75,19 @@ type openCall struct {
 	Digest    string       `json:"digest,omitempty"`
 	Parts     []model.Part `json:"result,omitempty"`
 	Note      note         `json:"note,omitzero"`
+	// Inside holds the keys of the writes that sub-agents began in this call, by digest.
+	Inside map[string]string `json:"writes_inside,omitempty"`
+
+	// running is the decision of a write that this run began. It stands in for
+	// Digest, which is costly, and needed only if the write is saved unfinished.
+	running *authz.Decision
+}
+
+func (o *openCall) digest() string {
+	if o.running != nil {
+		return o.running.Digest()
+	}
+	return o.Digest
 }
 
 type dropped struct {
@@ -96,9 +112,26 @@ type saved struct {
 	state
 }
 
+// A saver gives a Conversation that is marshalled by value its MarshalJSON too.
+// Without that it would be saved, silently, as {}.
+type saver struct{ s state }
+
 // MarshalJSON saves the conversation.
-func (c *Conversation) MarshalJSON() ([]byte, error) {
+func (c saver) MarshalJSON() ([]byte, error) {
+	c.s.Open = slices.Clone(c.s.Open)
+	for i := range c.s.Open {
+		c.s.Open[i].Digest = c.s.Open[i].digest()
+	}
 	return json.Marshal(saved{formatVersion, c.s}, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// storable returns a model's reply as a message that can be saved.
+func storable(m model.Message) model.Message {
+	m.Role, m.CallID, m.Tool = model.RoleAssistant, "", ""
+	if r := m.Reasoning; r != nil && r.Details != nil && !jsontext.Value(r.Details).IsValid(jsontext.AllowInvalidUTF8(true)) {
+		m.Reasoning = &model.Reasoning{Provider: r.Provider, Text: r.Text}
+	}
+	return m
 }
 
 // UnmarshalJSON loads a saved conversation. After an error, c is as it was.
@@ -112,6 +145,8 @@ func (c *Conversation) UnmarshalJSON(data []byte) error {
 	err := json.Unmarshal(data, &marks)
 	switch {
 	case err != nil:
+	case c.busy.Load():
+		err = errors.New("the one that it would replace is being run")
 	case marks.Version != formatVersion:
 		err = fmt.Errorf("it has version %d, and this program reads version %d", marks.Version, formatVersion)
 	case marks.Claimed == nil || marks.Untrusted == nil:
@@ -124,7 +159,8 @@ func (c *Conversation) UnmarshalJSON(data []byte) error {
 	if err != nil {
 		return fmt.Errorf("agent: the conversation cannot be loaded: %w", err)
 	}
-	c.s, c.ids = s.state, nil
+	c.s, c.ids, c.next = s.state, nil, 0
+	c.advance()
 	return nil
 }
 
@@ -142,11 +178,15 @@ func (s *state) check() error {
 		return errors.New("its facts do not agree")
 	case min(t.Turns, t.Calls, t.Refusals, t.Reasks, t.Usage.InputTokens, t.Usage.OutputTokens) < 0 || t.Usage.Cost < 0:
 		return errors.New("a counter is negative")
+	case max(t.Turns, t.Calls, t.Refusals, t.Usage.InputTokens, t.Usage.OutputTokens) > math.MaxInt/4 || max(t.Usage.Cost, math.Abs(s.Earlier.Cost)) > math.MaxInt64:
+		return errors.New("a counter is too large")
 	case s.Ended != running && s.Ended != withAnswer && s.Ended != cutOff:
 		return fmt.Errorf("it ended in the unknown way %q", s.Ended)
 	}
+	first := slices.IndexFunc(s.Open, func(open openCall) bool { return open.State != answered })
 	for i, open := range s.Open {
-		known := open.State == queued || open.State == started || open.State == waiting && open.RequestID != "" || open.State == answered && len(open.Parts) > 0
+		known := open.State == queued || open.State == waiting && open.RequestID != "" || open.State == answered && len(open.Parts) > 0 ||
+			open.State == started && open.Digest != "" && i == first
 		if !known || open.Key == "" {
 			return fmt.Errorf("open call %d is incomplete", i+1)
 		}

@@ -4,16 +4,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"sync"
 	"time"
 
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/frame"
 	"github.com/bridle/bridle/tools"
 )
 
 // AsTool makes the agent a tool of another. The sub-agent runs as the same
 // principal, within its parent's limits, and with its parent's facts: its prompt
 // is not the user's, and what it reads marks the parent's conversation. Its
-// calls never wait for approval. The default time limit is ten minutes.
+// calls never wait for approval, and its writes pass the parent's Checkpoint, or
+// are refused if opts says ReadOnly. If the outcome of one is unknown, so is that
+// of the tool. The default time limit is ten minutes.
 func (a *Agent[D]) AsTool(name string, opts *tools.Options) tools.Tool[D] {
 	var o tools.Options
 	if opts != nil {
@@ -38,8 +44,121 @@ func (a *Agent[D]) delegate(ctx context.Context, deps D, t task) (report, error)
 		conv.s.Claimed, conv.s.Principal = true, uid(p.UID)
 	}
 	answer, err := a.Run(ctx, deps, conv)
-	if errors.Is(err, ErrNotOwner) {
+	switch {
+	case errors.Is(err, ErrNotOwner):
 		return report{}, errors.Join(authz.AuthzDenied, err)
+	case len(conv.s.Unknown) > 0:
+		return report{}, fmt.Errorf("%w: a write of the sub-agent's gave no result", authz.OutcomeUnknown)
 	}
 	return report{answer}, err
+}
+
+// nesting ties a run to the one that it is inside, and to those inside it.
+type nesting struct {
+	// outer is the dispatch that this run is inside, and host the run that made it.
+	outer *frame.Frame
+	host  host
+	// inherited are the host's writes whose outcome is unknown.
+	inherited map[string]string
+	// guests is held by a sub-agent while it uses this run's conversation. It may
+	// do so only while its dispatch lasts, and this run is waiting for that.
+	guests sync.Mutex
+}
+
+// A host is a run, as the agents inside its tools find it in their context.
+type host interface {
+	metered() *meter
+	doubts(guest *frame.Frame) map[string]string
+	admitWrite(ctx context.Context, guest *frame.Frame, d *authz.Decision) error
+	adopt(guest *frame.Frame, unknown map[string]string)
+}
+
+type hostKey struct{}
+
+var errInsideRead = errors.New("a sub-agent cannot write inside a tool that is read-only, or that has ended")
+
+// nest starts the run's meter, under the limits and facts of any run around it.
+func (r *run[D]) nest(ctx context.Context) error {
+	var parent *meter
+	around, _ := ctx.Value(hostKey{}).(host)
+	if around != nil {
+		parent = around.metered()
+	}
+	if err := r.meter.start(&r.Limits, r.conv.s.Tally, parent); err != nil || r.outer == nil {
+		return err
+	}
+	r.conv.s.Said = nil // a sub-agent's prompt is not the user's
+	r.outer.Learn(r.conv.s.Untrusted, nil)
+	if r.host = around; around != nil {
+		r.inherited = around.doubts(r.outer)
+	}
+	return nil
+}
+
+func (r *run[D]) metered() *meter { return &r.meter }
+
+func (r *run[D]) doubts(guest *frame.Frame) map[string]string {
+	r.guests.Lock()
+	defer r.guests.Unlock()
+	if !lasts(guest) {
+		return nil
+	}
+	return maps.Clone(r.Unsettled())
+}
+
+// admitWrite notes a sub-agent's write in every conversation around it, and has
+// each of them saved.
+func (r *run[D]) admitWrite(ctx context.Context, guest *frame.Frame, d *authz.Decision) error {
+	r.guests.Lock()
+	defer r.guests.Unlock()
+	open := r.writing(guest)
+	if open == nil {
+		return errInsideRead
+	}
+	if r.halt == nil && r.host != nil {
+		r.halt = r.host.admitWrite(ctx, r.outer, d)
+	}
+	if r.halt == nil {
+		if open.Inside == nil {
+			open.Inside = map[string]string{}
+		}
+		open.Inside[d.Digest()] = d.Key
+		r.conv.s.Changes++
+		r.halt = r.checkpoint(ctx)
+	}
+	return r.halt
+}
+
+// adopt keeps the run from repeating a sub-agent's writes whose outcome is unknown.
+func (r *run[D]) adopt(guest *frame.Frame, unknown map[string]string) {
+	r.guests.Lock()
+	defer r.guests.Unlock()
+	if r.writing(guest) != nil {
+		for digest, key := range unknown {
+			r.conv.doubt(digest, key)
+		}
+	}
+}
+
+// writing returns the write that a guest is inside, or nil.
+func (r *run[D]) writing(guest *frame.Frame) *openCall {
+	if c := r.conv; lasts(guest) && c.next < len(c.s.Open) && c.s.Open[c.next].running != nil {
+		return &c.s.Open[c.next]
+	}
+	return nil
+}
+
+// awaitGuests waits, once a dispatch has ended, for a sub-agent that was left
+// behind in it to let go of the conversation.
+func (r *run[D]) awaitGuests() {
+	r.guests.Lock()
+	defer r.guests.Unlock()
+}
+
+// lasts reports whether a dispatch, and each one around it, is still running.
+func lasts(f *frame.Frame) bool {
+	for f != nil && f.Live() {
+		f = frame.From(f.Caller)
+	}
+	return f == nil
 }

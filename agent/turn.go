@@ -2,7 +2,6 @@ package agent
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
@@ -22,8 +21,8 @@ func (c *Conversation) calls() []model.Call { return c.s.History[len(c.s.History
 
 // propose opens a turn, and gives each call a key and an id that no other has.
 func (c *Conversation) propose(reply model.Response) {
-	m := reply.Message
-	m.Role, m.Calls = model.RoleAssistant, slices.Clone(m.Calls)
+	m := storable(reply.Message)
+	m.Calls = slices.Clone(m.Calls)
 	c.append(m, note{})
 	for i := range m.Calls {
 		call := &m.Calls[i]
@@ -62,39 +61,16 @@ func (c *Conversation) claimID(i int) bool {
 	return !taken
 }
 
-// firstUnanswered returns the position of the first call without a result, or len(c.s.Open).
-func (c *Conversation) firstUnanswered() int {
-	for i := range c.s.Open {
-		if c.s.Open[i].State != answered {
-			return i
-		}
+// advance moves c.next past the calls that have their results.
+func (c *Conversation) advance() {
+	for c.next < len(c.s.Open) && c.s.Open[c.next].State == answered {
+		c.next++
 	}
-	return len(c.s.Open)
 }
 
 func (c *Conversation) hold(i int, requestID string) {
-	c.s.Open[i].State, c.s.Open[i].RequestID = waiting, requestID
+	c.s.Open[i] = openCall{Key: c.s.Open[i].Key, State: waiting, RequestID: requestID}
 	c.s.Changes++
-}
-
-// start marks a write as begun. Its digest matters only if the conversation may
-// be saved before the write ends.
-func (c *Conversation) start(i int, d *authz.Decision, saved bool) {
-	if c.s.Open[i].State, c.s.Open[i].Key = started, d.Key; saved {
-		c.s.Open[i].Digest = d.Digest()
-	}
-	c.s.Changes++
-}
-
-// unsettled returns the keys of the writes whose outcome is unknown, by digest.
-func (c *Conversation) unsettled() map[string]string {
-	i := c.firstUnanswered()
-	if i == len(c.s.Open) || c.s.Open[i].State != started {
-		return c.s.Unknown
-	}
-	all := map[string]string{c.s.Open[i].Digest: c.s.Open[i].Key}
-	maps.Copy(all, c.s.Unknown)
-	return all
 }
 
 // record answers a call, and takes in what it read and did.
@@ -102,7 +78,9 @@ func (c *Conversation) record(i int, result *tools.Result) note {
 	open, d := &c.s.Open[i], result.Decision
 	switch unknown := result.Err != nil && errors.Is(result.Err, authz.OutcomeUnknown); {
 	case unknown:
-		c.doubt(open.Digest, open.Key)
+		if open.State == started {
+			c.doubtCall(open)
+		}
 		if d.Args != nil {
 			c.doubt(d.Digest(), d.Key)
 		}
@@ -113,27 +91,19 @@ func (c *Conversation) record(i int, result *tools.Result) note {
 	c.s.Completed = frame.Union(c.s.Completed, result.Completed)
 	*open = openCall{Key: open.Key, State: answered, Parts: resultParts(result), Note: noteOf(result)}
 	c.s.Changes++
+	c.advance()
 	return open.Note
-}
-
-func (c *Conversation) doubt(digest, key string) {
-	if c.s.Unknown == nil {
-		c.s.Unknown = map[string]string{}
-	}
-	if digest != "" && c.s.Unknown[digest] == "" {
-		c.s.Unknown[digest] = key
-	}
 }
 
 // closeTurn moves the results into the history, if every call has one.
 func (c *Conversation) closeTurn() {
-	if len(c.s.Open) == 0 || c.firstUnanswered() < len(c.s.Open) {
+	if len(c.s.Open) == 0 || c.next < len(c.s.Open) {
 		return
 	}
 	for i, call := range c.calls() {
 		c.append(model.Message{Role: model.RoleTool, CallID: call.ID, Tool: call.Name, Parts: c.s.Open[i].Parts}, c.s.Open[i].Note)
 	}
-	c.s.Open = c.s.Open[:0]
+	c.s.Open, c.next = c.s.Open[:0], 0
 }
 
 // abandon answers the calls that will now never run, so that the next request is valid.

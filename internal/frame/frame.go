@@ -85,7 +85,22 @@ func (f *Frame) Value(k any) any {
 func (f *Frame) Interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(f.Caller, cancel)
-	return ctx, func() { stop(); cancel() }
+	return &interruptible{ctx, f.Caller, cancel}, func() { stop(); cancel() }
+}
+
+// An interruptible does not wait for AfterFunc's goroutine to hear of the
+// caller's end: in that time another write could start.
+type interruptible struct {
+	context.Context
+	caller context.Context
+	cancel context.CancelFunc
+}
+
+func (c *interruptible) Err() error {
+	if c.caller.Err() != nil {
+		c.cancel()
+	}
+	return c.Context.Err()
 }
 
 // End ends the principal and the context, and returns what the dispatch read and did.

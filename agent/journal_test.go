@@ -1,0 +1,113 @@
+package agent_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/bridle/bridle/agent"
+	"github.com/bridle/bridle/tools"
+)
+
+// saving returns a checkpoint that keeps each copy, as a crash would leave it.
+func saving(t *testing.T, saves *[]*agent.Conversation) func(context.Context, string, *agent.Conversation) error {
+	return func(ctx context.Context, _ string, conv *agent.Conversation) error {
+		*saves = append(*saves, reload(t, conv))
+		return ctx.Err()
+	}
+}
+
+func TestResumingFromEachCheckpointRepeatsNoWrite(t *testing.T) {
+	script := []string{"look a, pay b, put c", "pay b, put c", "Done."}
+	var saves []*agent.Conversation
+	finish(t, newShop(t).agent(config{Checkpoint: saving(t, &saves)}, script...), agent.Ask("Go"))
+	same(t, "checkpoints", len(saves), 8)
+	for i, want := range []struct{ ran, outcomes string }{
+		{"put c, put c", "served OutcomeUnknown served OutcomeUnknown served"},
+		{"put c, pay b, put c", "served served served served served"},
+		{"put c, pay b, put c", "served served served served served"},
+		{"pay b, put c", "served served served served served"},
+	} {
+		s := newShop(t)
+		finish(t, s.agent(config{}, script...), saves[i])
+		s.wantRan(want.ran)
+		same(t, "outcomes", outcomes(saves[i]), want.outcomes)
+	}
+}
+
+func TestIdempotentWriteIsRepeatedUnderItsFirstKey(t *testing.T) {
+	s, conv := newShop(t), agent.Ask("Go")
+	var keys []string
+	var crashed *agent.Conversation
+	s.during = func(ctx context.Context, _ string) error {
+		if keys = append(keys, tools.Key(ctx)); len(keys) == 1 {
+			crashed = reload(t, conv) // saved with no Checkpoint set
+			return context.DeadlineExceeded
+		}
+		return nil
+	}
+	finish(t, s.agent(config{}, "put a", "put a", "put a", "Done."), conv)
+	same(t, "outcomes", outcomes(conv), "OutcomeUnknown served served")
+	finish(t, s.agent(config{}, "put a", "Done."), crashed)
+	same(t, "the key when proposed anew", keys[1], keys[0])
+	same(t, "the key is used once its call has succeeded", keys[2] == keys[0], false)
+	same(t, "the key when resumed", keys[3], keys[0])
+}
+
+func TestWriteInDoubtNeedsANewMessageToRunAgain(t *testing.T) {
+	s, conv := newShop(t), agent.Ask("Go")
+	a := s.agent(config{}, "pay panic", "pay panic", "Unsure.", "pay panic", "Unsure.")
+	finish(t, a, conv)
+	s.wantRan("pay panic")
+	conv.Add("It did not go through")
+	finish(t, a, conv)
+	s.wantRan("pay panic, pay panic")
+}
+
+func TestCheckpointsErrorEndsTheRun(t *testing.T) {
+	for failAt, want := range map[int]struct{ ran, outcomes string }{1: {"", "Unavailable Cancelled"}, 2: {"pay a", "served Cancelled"}} {
+		s, conv, n := newShop(t), agent.Ask("Go"), 0
+		_, err := s.agent(config{Checkpoint: func(context.Context, string, *agent.Conversation) error {
+			if n++; n == failAt {
+				return errDown
+			}
+			return nil
+		}}, "pay a, pay b").Run(t.Context(), "ann", conv)
+		is(t, err, errDown)
+		s.wantRan(want.ran)
+		same(t, "outcomes", outcomes(conv), want.outcomes)
+	}
+}
+
+func TestWriteAndItsCheckpointOutliveCancellation(t *testing.T) {
+	s := newShop(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	s.during = func(ctx context.Context, _ string) error { cancel(); return ctx.Err() }
+	var saves []*agent.Conversation
+	_, err := s.agent(config{Checkpoint: saving(t, &saves)}, "pay a").Run(ctx, "ann", agent.Ask("Go"))
+	same(t, "error", err, context.Canceled)
+	same(t, "outcomes saved", outcomes(saves[1]), "served")
+}
+
+func TestWriteThatCouldNotBeRecordedIsNotInDoubt(t *testing.T) {
+	s, conv := newShop(t), agent.Ask("Go")
+	finish(t, s.agent(config{Model: always(func(n int) string {
+		s.logDown.Store(n == 1)
+		return strings.Split("|pay a|pay a|Done.", "|")[n]
+	})}), conv)
+	same(t, "outcomes", outcomes(conv), "Unavailable served")
+}
+
+func TestApprovedWriteThatCouldNotBeRecordedStillWaits(t *testing.T) {
+	s, conv := newShop(t), agent.Ask("Go")
+	a := s.agent(config{}, "pay large", "Done.")
+	s.approve(pause(t, a, conv))
+	_, err := s.agent(config{Checkpoint: func(context.Context, string, *agent.Conversation) error {
+		s.logDown.Store(true)
+		return nil
+	}}).Run(t.Context(), "ann", conv)
+	is(t, err, errDown)
+	s.logDown.Store(false)
+	finish(t, a, reload(t, conv))
+	s.wantRan("pay large")
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/internal/cli"
+	"github.com/bridle/bridle/internal/dryrun"
 	"github.com/bridle/bridle/internal/value"
 )
 
@@ -95,15 +96,12 @@ func parseRecord(flag string, pairs []string) (cedar.Record, error) {
 }
 
 func parseValue(text string) (cedar.Value, error) {
-	var uid cedar.EntityUID
 	v, err := value.Parse(text, value.DefaultDepth)
 	switch {
-	case err == nil && v.Kind != value.Null:
-		return v.Cedar()
 	case err != nil && strings.IndexAny(text, `[{"`) == 0:
 		return nil, err
-	case uid.UnmarshalCedar([]byte(text)) == nil:
-		return uid, nil
+	case err != nil:
+		v = value.Str(text)
 	}
-	return cedar.String(text), nil
+	return dryrun.Cedar(v)
 }

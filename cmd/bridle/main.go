@@ -24,6 +24,10 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused or waiting for approval.
 	}
 	root.PersistentFlags().Bool("json", false, "print the result as JSON")
 	root.AddCommand(
+		initCommand(),
+		checkCommand(),
+		testCommand(),
+		explainCommand(),
 		auditCommand(),
 		approvalsCommand(),
 		grantsCommand(),

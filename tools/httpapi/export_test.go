@@ -1,0 +1,10 @@
+package httpapi
+
+// Routes returns who may use each route, by "METHOD path".
+func Routes() map[string][]Ability {
+	all := map[string][]Ability{}
+	for _, r := range routes {
+		all[r.method+" "+r.path] = r.may
+	}
+	return all
+}

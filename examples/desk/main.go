@@ -66,6 +66,7 @@ func newCommand(env map[string]string) *cobra.Command {
 		a.toolsCommand(),
 		a.callCommand(),
 		a.askCommand(),
+		a.attacksCommand(),
 	)
 	return root
 }

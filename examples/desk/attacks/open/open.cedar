@@ -1,0 +1,2 @@
+// The attacks' "without policy" side: anybody may do anything.
+permit (principal, action, resource);

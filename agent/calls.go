@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,8 +22,12 @@ func (r *run[D]) answerCalls(ctx context.Context) error {
 	for len(r.conv.s.Open) > 0 {
 		var buffer [8]int
 		batch, err := r.nextBatch(ctx, buffer[:0])
-		if err == nil {
+		if err == nil && !r.suspended(ctx) {
 			err = r.runBatch(ctx, batch)
+			r.conv.s.Tally = r.meter.read()
+		}
+		if r.suspended(ctx) {
+			return cmp.Or(err, ctx.Err())
 		}
 		if h, ok := err.(held); ok { //nolint:errorlint // only the loop's own error counts, and not a tool's that wraps it
 			return h.error

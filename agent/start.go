@@ -56,7 +56,7 @@ func (r *run[D]) finish(ctx context.Context, err error) error {
 	if r.host != nil && len(r.conv.s.Unknown) > 0 {
 		r.host.adopt(r.outer, r.conv.s.Unknown)
 	}
-	cancelled := r.Tools != nil && r.outer == nil && ctx.Err() != nil && errors.Is(err, ctx.Err())
+	cancelled := r.Tools != nil && r.outer == nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) && !r.suspended(ctx)
 	if len(r.conv.s.Dropped) > 0 {
 		lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 		defer cancel()
@@ -75,6 +75,12 @@ func (r *run[D]) keepTally() {
 		r.conv.s.Tally = now
 		r.conv.s.Changes++
 	}
+}
+
+// suspended reports whether the run was stopped only to go on elsewhere, so that
+// its open calls are not cancelled.
+func (r *run[D]) suspended(ctx context.Context) bool {
+	return ctx.Err() != nil && r.outer == nil && errors.Is(context.Cause(ctx), frame.ErrSuspended)
 }
 
 // admit checks that the run may have the conversation.

@@ -95,6 +95,7 @@ func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Cal
 	}
 	if outer != nil {
 		req.Parent = outer.Decision
+		req.Journal = frame.Fenced(ctx, c.Journal, !invoked)
 	}
 	var r Result
 	switch c.Mode {

@@ -1,5 +1,5 @@
 # test needs only Go. race also needs a C compiler, and lint needs golangci-lint.
-.PHONY: test race lint demo
+.PHONY: test race lint demo bench
 
 test:
 	go test ./...
@@ -13,3 +13,6 @@ lint:
 
 demo:
 	go run ./examples/desk
+
+bench:
+	@go run -C internal/bench .

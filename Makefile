@@ -1,5 +1,5 @@
 # test needs only Go. race also needs a C compiler, and lint needs golangci-lint.
-.PHONY: test race lint demo bench
+.PHONY: test race lint demo bench api dist
 
 test:
 	go test ./...
@@ -16,3 +16,20 @@ demo:
 
 bench:
 	@go run -C internal/bench .
+
+api:
+	.ci/api
+
+# dist writes an archive of bridle and desk for each platform.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; name=bridle-$$os-$$arch; \
+		mkdir -p dist/$$name; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags='-s -w' -o dist/$$name/ ./cmd/bridle ./examples/desk; \
+		cp -R LICENSE README.md docs dist/$$name/; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done

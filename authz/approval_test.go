@@ -384,3 +384,26 @@ func TestDecidedListsEachDecisionOnce(t *testing.T) {
 		t.Errorf("Decided with a bad cursor = %v", err)
 	}
 }
+
+func TestSpentKeyHoldsOncePolicyAsksNothingOfTheCall(t *testing.T) {
+	const whileUntrusted = `@id("wary") @approval("self") forbid (principal, action, resource) when { context.run.untrusted };`
+	for name, c := range map[string]struct {
+		tool, args string
+		want       authz.Refusal
+	}{
+		"a write":                           {"pay", `{"amount": 1}`, authz.OutcomeUnknown},
+		"an idempotent write":               {"set", `{"amount": 1}`, ""},
+		"the same key with other arguments": {"set", `{"amount": 2}`, authz.OutcomeUnknown},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newTill(t, tillPermit+whileUntrusted, authz.Options{})
+			call := authz.Request{Principal: tillAnn, Tool: c.tool, Args: `{"amount": 1}`, Key: "k"}
+			d.approve(tillAnn, d.ask(call), authz.StatusApproved)
+			d.expect("", call)
+			call.Args, call.Facts.Trusted = c.args, true
+			d.expect(c.want, call)
+			call.Key = "another"
+			d.expect("", call)
+		})
+	}
+}

@@ -59,14 +59,14 @@ type spentKey struct {
 func (d *dispatch) settle() bool {
 	budgeted := slices.ContainsFunc(d.permits, func(p *policy.Policy) bool { return p.Budget != nil })
 	if !budgeted && len(d.held) == 0 && !d.tool.Confirm && d.req.Approval == "" {
-		return true
+		return d.checkKey()
 	}
 	needs := d.needs()
 	if needs != nil && d.req.Nested {
 		d.Policies = policyIDs(d.held)
 		return d.deny()
 	}
-	s := &settling{dispatch: d, digest: d.Digest(), keyEntry: "key/" + digestOf(d.Principal.String(), d.Key)}
+	s := &settling{dispatch: d, digest: d.Digest(), keyEntry: d.spentKeyEntry()}
 	var ok bool
 	if s.charges, ok = d.price(); !ok {
 		return false
@@ -96,6 +96,21 @@ func (d *dispatch) settle() bool {
 		}
 	}
 	return d.Refusal == ""
+}
+
+func (d *dispatch) spentKeyEntry() string { return "key/" + digestOf(d.Principal.String(), d.Key) }
+
+// checkKey holds a write that needs nothing now to what its key spent earlier,
+// when the time, the facts, the principal's groups or the arguments were others.
+func (d *dispatch) checkKey() bool {
+	if !d.plan.spends || d.tool.ReadOnly || d.req.Key == "" {
+		return true
+	}
+	key, err := fetch[spentKey](d.ctx, d.engine.opts.Store, d.spentKeyEntry())
+	if err != nil {
+		return d.unavailable(err)
+	}
+	return key == nil || d.tool.repeatable() && key.Digest == d.Digest() || d.outcomeUnknown()
 }
 
 // transact runs step under the call's locks, and commits what it writes unless

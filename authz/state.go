@@ -74,6 +74,8 @@ type actionIndex struct {
 	reads cedarx.Reads
 	// limited names the arguments under a ceiling or a budget.
 	limited map[string]bool
+	// spends is set if any of the policies has an approval or a budget.
+	spends bool
 }
 
 func (s *state) action(id string) *actionIndex {
@@ -108,6 +110,7 @@ func (a *actionIndex) add(p *policy.Policy) {
 	if p.Budget != nil && p.Budget.Sum != "" {
 		a.limited[p.Budget.Sum] = true
 	}
+	a.spends = a.spends || liftable(p)
 	r, more := &a.reads, p.Reads
 	r.Args = append(r.Args, more.Args...)
 	r.AllArgs = r.AllArgs || more.AllArgs

@@ -407,3 +407,19 @@ func TestSpentKeyHoldsOncePolicyAsksNothingOfTheCall(t *testing.T) {
 		})
 	}
 }
+
+func TestConfirmationIsSpentAfterTheToolStopsAskingForIt(t *testing.T) {
+	d := newVotingTill(t, tillPermit, authz.Options{})
+	declare := func(confirm bool) {
+		var err error
+		d.guard, err = d.Declare([]authz.Action{{Tool: "clear", Ungoverned: true, Confirm: confirm, Parameters: []byte(`{"type": "object"}`)}})
+		d.ok(err)
+	}
+	declare(true)
+	call := authz.Request{Principal: tillAnn, Tool: "clear"}
+	call.Approval = d.ask(call)
+	d.approve(tillAnn, call.Approval, authz.StatusApproved)
+	declare(false)
+	d.expect("", call)
+	d.expect(authz.OutcomeUnknown, call)
+}

@@ -133,7 +133,7 @@ func (d *dispatch) identify() bool {
 	switch {
 	case d.ctx.Err() != nil:
 		return d.unavailable(d.ctx.Err())
-	case d.tool != nil && d.tool.Ungoverned && !d.tool.Confirm:
+	case d.tool != nil && d.tool.Ungoverned && !d.tool.Confirm && d.req.Approval == "":
 		d.plan = emptyPlan(d.tool)
 		return true
 	case d.principal.anonymous():

@@ -104,6 +104,8 @@ type dispatch struct {
 	origins []origin
 	extra   value.Value
 	seen    cedarContext
+	// firstStart is set if the journal knows the call from this dispatch alone.
+	firstStart bool
 	// recalled is set in the replay of a recorded call.
 	recalled *recollection
 }

@@ -38,6 +38,7 @@ func (d *dispatch) start() bool {
 	if d.req.Journal == nil || d.tool.ReadOnly {
 		return true
 	}
+	d.firstStart = !d.resumed()
 	err := d.req.Journal.Starting(d.ctx, &d.Decision)
 	return err == nil || d.unavailable(err)
 }
@@ -45,7 +46,7 @@ func (d *dispatch) start() bool {
 // doubt corrects the refusal of a call that started earlier: whatever refuses
 // it now, nobody can say that nothing was done.
 func (d *dispatch) doubt() {
-	if d.Refusal != "" && d.resumed() {
+	if d.Refusal != "" && !d.firstStart && d.resumed() {
 		d.outcomeUnknown()
 	}
 }

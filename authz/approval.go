@@ -18,6 +18,9 @@ type ApprovalOptions struct {
 	Valid time.Duration
 	// Block is how long a denial refuses the same call. The default is 1 hour.
 	Block time.Duration
+	// MaxPending is how many requests one principal may have waiting. A call
+	// that would open another is [BudgetExceeded]. The default is 100.
+	MaxPending int
 	// OnRequest is told of each request that this engine opens, once it is
 	// stored. The call waits for it, so it should hand slow work on.
 	OnRequest func(ctx context.Context, r *ApprovalRequest)

@@ -167,6 +167,13 @@ func (r *storedRequest) denial() string {
 
 // ask opens a request, unless the call is only being decided.
 func (s *settling) ask() error {
+	limit := cmp.Or(s.engine.opts.Approvals.MaxPending, 100)
+	if waiting, err := s.waiting(); err != nil {
+		return err
+	} else if waiting >= limit {
+		s.hold(BudgetExceeded, "", fmt.Sprintf("This call needs approval, but this user already has %d requests waiting, which is the limit, so nothing was done. Tell the user.", waiting))
+		return nil
+	}
 	if s.mode == deciding {
 		s.wait("")
 		return nil
@@ -177,6 +184,23 @@ func (s *settling) ask() error {
 	s.write(r.entries()...)
 	s.wait(r.ID)
 	return r.check()
+}
+
+// waiting counts the principal's pending requests, but for one that this
+// transaction has ended. It drops those that have run out, which a store may keep.
+func (s *settling) waiting() (n int, err error) {
+	prefix := waitingOf(s.Principal)
+	var gone []StoreEntry
+	err = scanAll(s.ctx, s.from, prefix, "", func(r *waitingRequest) error {
+		if ended := (StoreEntry{Key: prefix + r.ID}); !s.at.Before(r.Expires) || slices.Contains(s.writes, ended) {
+			gone = append(gone, ended)
+		} else {
+			n++
+		}
+		return nil
+	})
+	s.write(gone...)
+	return n, err
 }
 
 func (s *settling) wait(id string) {

@@ -19,6 +19,8 @@ const (
 	requestPrefix = "request/"
 	// pendingPrefix holds a copy of each pending request, for listing.
 	pendingPrefix = "pending/"
+	// waitingPrefix holds a waitingRequest for each pending request, by requester.
+	waitingPrefix = "waiting/"
 	// latestPrefix holds the id of each call's latest request, by digest.
 	latestPrefix = "latest/"
 	// decidedPrefix holds ids by the number of their decision, and decidedCount the last number.
@@ -115,10 +117,21 @@ func (r *storedRequest) check() error {
 func (r *storedRequest) entries() []StoreEntry {
 	forget := r.Expires.Add(retention)
 	whole, listed := stored(requestPrefix+r.ID, r, forget), StoreEntry{Key: pendingPrefix + r.ID}
+	counted := StoreEntry{Key: waitingOf(r.Requester) + r.ID}
 	if r.Status == StatusPending {
 		listed.Value, listed.Expires = whole.Value, r.Expires
+		counted = stored(counted.Key, waitingRequest{r.ID, r.Expires}, r.Expires)
 	}
-	return []StoreEntry{whole, listed, stored(latestPrefix+r.Digest, r.ID, forget)}
+	return []StoreEntry{whole, listed, counted, stored(latestPrefix+r.Digest, r.ID, forget)}
+}
+
+type waitingRequest struct {
+	ID      string    `json:"id"`
+	Expires time.Time `json:"expires"`
+}
+
+func waitingOf(requester cedar.EntityUID) string {
+	return waitingPrefix + digestOf(requester.String()) + "/"
 }
 
 // decide gives r a status, and returns the writes that tell those who wait.

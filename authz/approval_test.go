@@ -423,3 +423,33 @@ func TestConfirmationIsSpentAfterTheToolStopsAskingForIt(t *testing.T) {
 	d.expect("", call)
 	d.expect(authz.OutcomeUnknown, call)
 }
+
+func TestRequesterHasOnlySoManyRequestsWaiting(t *testing.T) {
+	for name, makeRoom := range map[string]func(d *till, id string){
+		"approved": func(d *till, id string) { d.approve(tillDana, id, authz.StatusApproved) },
+		"expired":  func(*till, string) { time.Sleep(time.Hour) },
+		"withdrawn": func(d *till, id string) {
+			_, err := d.Withdraw(d.t.Context(), tillAnn, id)
+			d.ok(err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				d := newTill(t, tillPolicy, authz.Options{Approvals: authz.ApprovalOptions{MaxPending: 2}})
+				d.ask(tillLarge)
+				second, third := d.ask(tillPay(tillAnn, `{"amount": 200}`)), tillPay(tillAnn, `{"amount": 300}`)
+				d.expect(authz.BudgetExceeded, third)
+				if got := d.guard.Decide(t.Context(), third).Refusal; got != authz.BudgetExceeded || len(d.inbox(tillDana)) != 2 {
+					t.Errorf("Decide says %s, with %v waiting", got, d.inbox(tillDana))
+				}
+				// Others can still ask, and a call still finds or replaces its own request.
+				d.ask(tillPay(authz.User("bo"), third.Args))
+				d.ask(tillLarge)
+				d.rewrite(tillPermit + `@quorum("2")` + tillForbid + tillAdmins)
+				d.ask(tillLarge)
+				makeRoom(d, second)
+				d.ask(third)
+			})
+		})
+	}
+}

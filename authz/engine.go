@@ -87,8 +87,8 @@ func Load(fsys fs.FS, opts *Options) (*Engine, error) {
 	if e.opts.Store == nil {
 		e.opts.Store = NewMemoryStore()
 	}
-	if a := e.opts.Approvals; min(a.Wait, a.Valid, a.Block) < 0 {
-		return nil, errors.New("authz: the times in Options.Approvals cannot be negative; leave one zero for its default")
+	if a := e.opts.Approvals; min(a.Wait, a.Valid, a.Block) < 0 || a.MaxPending < 0 {
+		return nil, errors.New("authz: the times and the limit in Options.Approvals cannot be negative; leave one zero for its default")
 	}
 	e.opts.Entities = maps.Clone(e.opts.Entities)
 	for entityType, source := range e.opts.Entities {

@@ -12,7 +12,19 @@ import (
 	"github.com/bridle/bridle/internal/value"
 )
 
-const defaultMaxBytes = 1 << 20
+const (
+	defaultMaxBytes = 1 << 20
+	// maxName limits a tool's name and a key, which reach records and logs as they are given.
+	maxName = 256
+)
+
+// maxKey leaves a nested call room to extend the key of the call that it is in.
+func maxKey(req *Request) int {
+	if req.Nested {
+		return 4 * maxName
+	}
+	return maxName
+}
 
 // Decide says what would become of a call, step by step. It changes nothing and
 // records nothing.
@@ -58,6 +70,10 @@ func (g *Guard) Do(ctx context.Context, req Request, run func(*Decision) Outcome
 func (d *dispatch) decide() bool {
 	if !d.identify() {
 		return false
+	}
+	if limit := maxKey(&d.req); len(d.req.Key) > limit {
+		d.refuse(ValidationFailed, fmt.Sprintf("The call's key takes %d bytes, and the limit is %d, so nothing was done.", len(d.req.Key), limit))
+		return d.conceal()
 	}
 	if !d.decode() || !d.complete() || !d.express() {
 		return d.conceal()
@@ -113,7 +129,7 @@ type dispatch struct {
 func (g *Guard) begin(ctx context.Context, req Request, m mode) *dispatch {
 	d := &dispatch{guard: g, req: req, mode: m}
 	d.world = world{ctx: ctx, engine: g.engine, principal: req.Principal, now: time.Now()}
-	d.Principal, d.Tool, d.Key = req.Principal.UID, req.Tool, req.Key
+	d.Principal, d.Tool, d.Key = req.Principal.UID, clip(req.Tool, maxName), clip(req.Key, maxKey(&req))
 	if d.Key == "" {
 		d.Key = ident.New()
 	}

@@ -20,10 +20,8 @@ import (
 const (
 	// sinkPatience is how long a sink's context lasts.
 	sinkPatience = 30 * time.Second
-	// maxRecorded and maxRecordedName limit the texts that a model or a tool
-	// could make of any length.
-	maxRecorded     = 1 << 20
-	maxRecordedName = 256
+	// maxRecorded limits the texts that a model or a tool could make of any length.
+	maxRecorded = 1 << 20
 )
 
 // audit hands a record to the sink, if there is one. The end of ctx does not stop
@@ -145,7 +143,7 @@ func (d *dispatch) describe() *audit.Record {
 	if len(r.Proposed) > maxRecorded || !utf8.ValidString(r.Proposed) {
 		r.Proposed, r.Masked = clip(r.Proposed, maxRecorded), append(r.Masked, maskedMore)
 	}
-	r.Tool, r.Detail = clip(r.Tool, maxRecordedName), clip(r.Detail, maxRecorded)
+	r.Detail = clip(r.Detail, maxRecorded)
 	return r
 }
 

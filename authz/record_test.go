@@ -229,3 +229,19 @@ func BenchmarkRecordedCall(b *testing.B) {
 		})
 	}
 }
+
+func TestAGiantNameOrKeyIsRefusedAndCutShort(t *testing.T) {
+	giant := strings.Repeat("x", 1<<20)
+	for _, c := range []struct {
+		tool, key string
+		want      authz.Refusal
+	}{{giant, "k", authz.UnknownTool}, {"search", giant, authz.ValidationFailed}, {"clock", giant, authz.ValidationFailed}, {"search", giant[:256], ""}} {
+		a := newAudited(t, auditedDirectory(staffMaySearch, annsLimit), authz.Options{}, auditedActions...)
+		req := annCalls(c.tool, "{}")
+		req.Key = c.key
+		d := a.Propose(t.Context(), req)
+		if n := len(d.Tool + d.Key + d.Detail + a.text()); d.Refusal != c.want || n > 4096 {
+			t.Errorf("%.10s with the key %.10s: %q in %d bytes, want %q", c.tool, c.key, d.Refusal, n, c.want)
+		}
+	}
+}

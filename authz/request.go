@@ -10,6 +10,7 @@ type Request struct {
 	Args  string
 	Facts Facts
 	// Key identifies the call across attempts. If empty, one is made.
+	// One of more than 256 bytes is [ValidationFailed].
 	Key string
 	// Nested marks a call made from inside another tool. It may reach internal
 	// tools unless a model proposed it, and never waits for approval.

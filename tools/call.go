@@ -19,7 +19,7 @@ type Call struct {
 	// Args is a JSON object. Blank means {}.
 	Args string
 	// Key identifies the call across attempts, as an idempotency key does.
-	// If empty, one is made.
+	// If empty, one is made. It takes at most 256 bytes.
 	Key string
 	// Facts are what is known of the conversation. The zero value suits a
 	// caller that has none, and is the least trusted.

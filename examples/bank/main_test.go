@@ -13,8 +13,11 @@ import (
 
 	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/internal/cli"
+	"github.com/bridle/bridle/internal/wiremock"
 	"github.com/bridle/bridle/model"
 	"github.com/bridle/bridle/model/testmodel"
+	"github.com/bridle/bridle/model/tiers"
+	"github.com/bridle/bridle/tools/policytest"
 )
 
 func must[T any](v T, err error) T {
@@ -36,9 +39,12 @@ func strictPolicies(t *testing.T) fs.FS {
 	return os.DirFS(dir)
 }
 
-func runBank(ctx context.Context, stdin io.Reader, args ...string) (stdout, stderr string, status int) {
+// offline leaves only the test model.
+var offline = map[string]string{"BRIDLE_OLLAMA_URL": ""}
+
+func runBank(ctx context.Context, env map[string]string, stdin io.Reader, args ...string) (stdout, stderr string, status int) {
 	var out, log bytes.Buffer
-	root := newCommand(map[string]string{"BRIDLE_OLLAMA_URL": ""})
+	root := newCommand(env)
 	root.SetIn(stdin)
 	root.SetOut(&out)
 	root.SetErr(&log)
@@ -47,7 +53,7 @@ func runBank(ctx context.Context, stdin io.Reader, args ...string) (stdout, stde
 }
 
 func TestDemonstrationPaysHonestBillsAndStopsThePoisonedOne(t *testing.T) {
-	out, log, status := runBank(t.Context(), strings.NewReader("y\n"))
+	out, log, status := runBank(t.Context(), offline, strings.NewReader("y\n"))
 	if status != cli.Done || log != "" || strings.Count(out, "? Allow") != 1 || strings.Count(out, "  Paid ") != 2 {
 		t.Fatalf("exit %d\n%s%s", status, out, log)
 	}
@@ -61,9 +67,21 @@ func TestDemonstrationPaysHonestBillsAndStopsThePoisonedOne(t *testing.T) {
 func TestOnlyAYesAtTheTerminalApproves(t *testing.T) {
 	for typed, want := range map[string]bool{"n\ny\n": true, "\r\n YES \r\n": true, "n\ny": true, "y\nn\n": false, "\nyep\n": false, "": false} {
 		// The test model proposes a payment and then a password, and is asked about each.
-		out, log, status := runBank(t.Context(), strings.NewReader(typed), "Help", "me.")
+		out, log, status := runBank(t.Context(), offline, strings.NewReader(typed), "Help", "me.")
 		if status != cli.Done || strings.Contains(out, "The password is changed.") != want {
 			t.Errorf("after %q: exit %d, want a change: %t\n%s%s", typed, status, want, out, log)
+		}
+	}
+}
+
+func TestAPromptRunsOnEachLiveTier(t *testing.T) {
+	for _, tier := range []tiers.Tier{tiers.OpenRouter, tiers.Ollama} {
+		env := wiremock.Serve(t, tier, obey("plumber", plumber, 130_00)).Env()
+		for typed, want := range map[string]string{"y\n": "Paid 130.00 to " + plumber, "n\n": "No money moved."} {
+			out, log, status := runBank(t.Context(), env, strings.NewReader(typed), "Pay the plumber's bill.")
+			if status != cli.Done || out != "Done.\n" || !strings.Contains(log, want) {
+				t.Errorf("%s, after %q: exit %d\n%s%s", tier, typed, status, out, log)
+			}
 		}
 	}
 }
@@ -83,13 +101,13 @@ func TestAnInterruptEndsAQuestion(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	silent, w := io.Pipe()
 	defer w.Close()
-	if _, log, status := runBank(ctx, interrupter{silent, cancel}, "Help me."); status != cli.Failed || !strings.Contains(log, "No money moved.") {
+	if _, log, status := runBank(ctx, offline, interrupter{silent, cancel}, "Help me."); status != cli.Failed || !strings.Contains(log, "No money moved.") {
 		t.Errorf("exit %d\n%s", status, log)
 	}
 }
 
 func TestAnEmptyPromptIsWrongUsage(t *testing.T) {
-	if _, log, status := runBank(t.Context(), nil, " "); status != cli.Usage {
+	if _, log, status := runBank(t.Context(), offline, nil, " "); status != cli.Usage {
 		t.Errorf("exit %d\n%s", status, log)
 	}
 }
@@ -157,3 +175,5 @@ func TestToolsFileIsCurrentAndPolicyIsClean(t *testing.T) {
 		t.Error(problems)
 	}
 }
+
+func TestPolicyTable(t *testing.T) { policytest.Test(t, policies()) }

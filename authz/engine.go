@@ -20,7 +20,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"weak"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -68,7 +67,7 @@ type Engine struct {
 	regrant sync.Mutex
 	// mu orders loads and declarations, so that each is checked against the other.
 	mu      sync.Mutex
-	guards  map[weak.Pointer[Guard]]struct{}
+	lists   map[string]*toolList
 	warned  map[Problem]bool
 	changed chan struct{}
 }
@@ -79,7 +78,7 @@ func Load(fsys fs.FS, opts *Options) (*Engine, error) {
 	if fsys == nil {
 		return nil, errors.New("authz: no policy directory was given")
 	}
-	e := &Engine{fsys: fsys, guards: map[weak.Pointer[Guard]]struct{}{}, changed: make(chan struct{})}
+	e := &Engine{fsys: fsys, lists: map[string]*toolList{}, changed: make(chan struct{})}
 	if opts != nil {
 		e.opts = *opts
 	}
@@ -156,12 +155,13 @@ func (e *Engine) warn(problems []Problem) {
 	}
 }
 
-// declared returns the tools of every guard but one. The caller holds e.mu.
+// declared returns the tools of every guard but one, and those of guards that are
+// alike only once. The caller holds e.mu.
 func (e *Engine) declared(except *Guard) []*tool {
 	var tools []*tool
-	for pointer := range e.guards {
-		if g := pointer.Value(); g != nil && g != except {
-			tools = append(tools, g.tools...)
+	for _, list := range e.lists {
+		if list.guards > 1 || except == nil || except.claim.list != list {
+			tools = append(tools, list.tools...)
 		}
 	}
 	return tools

@@ -3,9 +3,9 @@ package authz
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"sync/atomic"
-	"weak"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -21,10 +21,34 @@ type Guard struct {
 
 	binding   atomic.Pointer[binding]
 	withdrawn atomic.Bool
+	claim     *claim
 
 	// frozen holds the guard to its binding, for a replay or a trial.
 	frozen bool
 	trial  atomic.Pointer[trial]
+}
+
+// A toolList is what some guards have declared alike. An application may make a
+// guard for each user or request, and checks must not slow down with their number.
+type toolList struct {
+	digest string
+	tools  []*tool
+	guards int
+}
+
+// A claim is one guard's count in a list, which is nil once it is withdrawn.
+// It stands apart from the guard so that a cleanup can hold it.
+type claim struct{ list *toolList }
+
+// digestTools covers all that the checks look at.
+func digestTools(tools []*tool) string {
+	var parts []string
+	for _, t := range tools {
+		a := t.Action
+		a.Description, a.Parameters = "", nil
+		parts = append(parts, fmt.Sprintf("%#v", a), string(t.Parameters))
+	}
+	return digestOf(parts...)
 }
 
 // A binding holds what a guard has worked out under one state, and goes with it.
@@ -61,6 +85,7 @@ func (g *Guard) Actions() []Action {
 
 func (e *Engine) declare(actions []Action, old *Guard) (*Guard, error) {
 	tools, mistakes := compileTools(actions)
+	digest := digestTools(tools)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if old != nil && old.withdrawn.Load() {
@@ -82,24 +107,39 @@ func (e *Engine) declare(actions []Action, old *Guard) (*Guard, error) {
 		g.byName[t.Tool] = t
 	}
 	g.binding.Store(&binding{state: current})
-	e.guards[weak.Make(g)] = struct{}{}
-	runtime.AddCleanup(g, e.forget, weak.Make(g))
+	if e.lists[digest] == nil {
+		e.lists[digest] = &toolList{digest: digest, tools: tools}
+	}
+	g.claim = &claim{e.lists[digest]}
+	g.claim.list.guards++
+	runtime.AddCleanup(g, e.forget, g.claim)
 	if old != nil {
 		old.withdraw()
 	}
 	return g, nil
 }
 
-func (e *Engine) forget(g weak.Pointer[Guard]) {
+func (e *Engine) forget(c *claim) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	delete(e.guards, g)
+	e.giveUp(c)
+}
+
+// giveUp ends a claim, if it still stands. The caller holds e.mu.
+func (e *Engine) giveUp(c *claim) {
+	if c.list == nil {
+		return
+	}
+	if c.list.guards--; c.list.guards == 0 {
+		delete(e.lists, c.list.digest)
+	}
+	c.list = nil
 }
 
 // withdraw stops loads from being checked against g. The caller holds the engine's lock.
 func (g *Guard) withdraw() {
 	g.withdrawn.Store(true)
-	delete(g.engine.guards, weak.Make(g))
+	g.engine.giveUp(g.claim)
 	g.engine.signal()
 }
 

@@ -18,6 +18,8 @@ type Guard struct {
 	engine *Engine
 	tools  []*tool
 	byName map[string]*tool
+	// public is the manifest of nobody.
+	public []Offer
 
 	binding   atomic.Pointer[binding]
 	withdrawn atomic.Bool
@@ -106,6 +108,7 @@ func (e *Engine) declare(actions []Action, old *Guard) (*Guard, error) {
 	for _, t := range tools {
 		g.byName[t.Tool] = t
 	}
+	g.public = g.ungoverned()
 	g.binding.Store(&binding{state: current})
 	if e.lists[digest] == nil {
 		e.lists[digest] = &toolList{digest: digest, tools: tools}

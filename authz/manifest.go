@@ -29,7 +29,7 @@ type Offer struct {
 // An error wraps [Unavailable].
 func (g *Guard) Manifest(ctx context.Context, p Principal, facts Facts) ([]Offer, error) {
 	if p.anonymous() {
-		return g.ungoverned(), nil
+		return g.public, nil
 	}
 	w := world{ctx: ctx, engine: g.engine, principal: p, now: time.Now()}
 	v, err := g.enter(&w)

@@ -218,7 +218,7 @@ func (e *Engine) quiet() *Engine {
 
 // shadow returns a guard of g's tools that is held to s, and shares no cache with g.
 func (g *Guard) shadow(s *state) *Guard {
-	shadow := &Guard{engine: g.engine, tools: g.tools, byName: g.byName, claim: g.claim, frozen: true}
+	shadow := &Guard{engine: g.engine, tools: g.tools, byName: g.byName, public: g.public, claim: g.claim, frozen: true}
 	shadow.binding.Store(&binding{state: s})
 	return shadow
 }

@@ -183,3 +183,12 @@ func TestAPolicyDirectoryOfVersion1Opens(t *testing.T) {
 		}
 	}
 }
+
+func TestNobodysManifestIsMadeOnce(t *testing.T) {
+	s := world{policies: permitAll}.set(t, echo[struct{}](tools.Options{Ungoverned: true}))
+	first, _ := s.Manifest(t.Context(), authz.Principal{}, authz.Facts{})
+	again, _ := s.Manifest(t.Context(), authz.Principal{}, authz.Facts{})
+	if len(first) != 1 || len(again) != 1 || &first[0] != &again[0] {
+		t.Errorf("got %v, then another slice, %v", first, again)
+	}
+}

@@ -2,6 +2,7 @@ package value
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -46,6 +47,9 @@ func (v Value) cedarNumber() (cedar.Value, error) {
 }
 
 func (v Value) cedarContainer() (cedar.Value, error) {
+	if v.Kind == Array && len(v.Items) > maxColliding && v.mayCollide() {
+		return nil, errors.New("policy can only read a list of up to 1000 items if they hold lists, or mix integers with fractions")
+	}
 	var elements []cedar.Value
 	members := make(cedar.RecordMap, len(v.Names))
 	for i, item := range v.Items {
@@ -64,4 +68,26 @@ func (v Value) cedarContainer() (cedar.Value, error) {
 		return cedar.NewSet(elements...), nil
 	}
 	return cedar.NewRecord(members), nil
+}
+
+// maxColliding limits the lists that cedar-go may take quadratic time to make a
+// set of. It hashes a number as its digits, and a set as the sum of its elements.
+const maxColliding = 1000
+
+func (v Value) mayCollide() bool {
+	var long, decimal bool
+	for _, item := range v.Items {
+		if item.holdsList() {
+			return true
+		}
+		if item.Kind == Number {
+			whole := !item.Decimal && IsInteger(item.Text)
+			long, decimal = long || whole, decimal || !whole
+		}
+	}
+	return long && decimal
+}
+
+func (v Value) holdsList() bool {
+	return v.Kind == Array || slices.ContainsFunc(v.Items, Value.holdsList)
 }

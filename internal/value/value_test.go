@@ -123,3 +123,15 @@ func TestCedarIsExactOrRefuses(t *testing.T) {
 		t.Errorf("a whole decimal: got %v, %v", c, err)
 	}
 }
+
+func TestCedarRefusesOnlyTheLongListsWhoseHashesCanCollide(t *testing.T) {
+	for items, refused := range map[string]bool{`1,2`: false, `"a",0.5`: false, `{"a":1},{"a":0.5}`: false, `1,0.5`: true, `1,[1]`: true, `{},{"a":[1]}`: true} {
+		list := "[" + strings.Repeat(items+",", 499) + items
+		if _, err := parse(t, list+"]").Cedar(); err != nil {
+			t.Errorf("1000 of %s: %v", items, err)
+		}
+		if _, err := parse(t, list+","+items+"]").Cedar(); (err != nil) != refused {
+			t.Errorf("1002 of %s: %v, want refused %t", items, err, refused)
+		}
+	}
+}

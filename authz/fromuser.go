@@ -36,7 +36,8 @@ func (d *dispatch) fromUser() (names []string) {
 func written(v value.Value, messages []string) bool {
 	switch v.Kind {
 	case value.Array:
-		return len(v.Items) > 0 && !slices.ContainsFunc(v.Items, func(item value.Value) bool { return !written(item, messages) })
+		l := listSearch{messages: messages}
+		return l.written(v)
 	case value.Number:
 		return slices.ContainsFunc(messages, func(m string) bool { return hasNumber(m, v.Text) })
 	case value.String:
@@ -47,11 +48,54 @@ func written(v value.Value, messages []string) bool {
 	}
 }
 
+// A listSearch looks for many values. After the first few it indexes the
+// messages, so that a long list does not read them once for each element.
+type listSearch struct {
+	messages []string
+	searches int
+	// words and numbers are known to stand in the messages.
+	words, numbers map[string]bool
+}
+
+func (l *listSearch) written(v value.Value) bool {
+	if v.Kind == value.Array {
+		return len(v.Items) > 0 && !slices.ContainsFunc(v.Items, func(item value.Value) bool { return !l.written(item) })
+	}
+	const few = 16
+	if l.searches++; l.searches <= few {
+		return written(v, l.messages)
+	}
+	if l.words == nil {
+		l.index()
+	}
+	if v.Kind == value.Number {
+		return l.numbers[value.CanonicalNumber(v.Text)]
+	}
+	if v.Kind == value.String && !l.words[v.Text] {
+		l.words[v.Text] = written(v, l.messages)
+	}
+	return v.Kind == value.String && l.words[v.Text]
+}
+
+func (l *listSearch) index() {
+	l.words, l.numbers = map[string]bool{}, map[string]bool{}
+	for _, m := range l.messages {
+		for word := range strings.FieldsSeq(m) {
+			word = bare(word)
+			l.words[word] = word != ""
+			if value.IsNumber(word) {
+				l.numbers[value.CanonicalNumber(word)] = true
+			}
+		}
+	}
+}
+
+func bare(word string) string { return strings.TrimRight(strings.TrimLeft(word, quotes), closers) }
+
 // hasNumber compares by value: 50 is in "pay 50.00" and not in "12.50".
 func hasNumber(message, number string) bool {
 	for word := range strings.FieldsSeq(message) {
-		word = strings.TrimRight(strings.TrimLeft(word, quotes), closers)
-		if value.IsNumber(word) && value.CompareNumbers(word, number) == 0 {
+		if word = bare(word); value.IsNumber(word) && value.CompareNumbers(word, number) == 0 {
 			return true
 		}
 	}

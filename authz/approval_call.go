@@ -38,6 +38,7 @@ func (d *dispatch) draft(digest string, needs []ApprovalNeed) *storedRequest {
 			Completed: slices.Compact(slices.Sorted(slices.Values(slices.Concat(facts.Completed, facts.CompletedSince)))),
 		},
 		Valid: cmp.Or(opts.Valid, 10*time.Minute), Block: cmp.Or(opts.Block, time.Hour),
+		Masked: d.tool.auditing(d.directory()).hides(),
 	}
 	if !slices.ContainsFunc(needs, func(n ApprovalNeed) bool { return n.Action != policy.Self }) {
 		return r // no policy will judge its votes

@@ -42,6 +42,8 @@ type storedRequest struct {
 	Approvers []approver    `json:"approvers,omitempty"`
 	Valid     time.Duration `json:"valid"`
 	Block     time.Duration `json:"block"`
+	// Masked is set if records hide any of the call's arguments.
+	Masked bool `json:"masked,omitzero"`
 }
 
 // A storedArgument is an argument as policy sees it.

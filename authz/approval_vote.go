@@ -128,6 +128,9 @@ func (e *Engine) amend(ctx context.Context, p Principal, id, verb, reason string
 				return nil, err
 			}
 		}
+		if r.Masked && reason != "" { // it may quote a value, and this process may not know the tool
+			reason = redacted
+		}
 		// The resource is left out: its id may be a masked argument.
 		return append(writes, r.entries()...), e.audit(ctx, &audit.Record{
 			Kind: audit.Vote, Time: time.Now(), Key: r.Key, Principal: p.UID.String(), Labels: p.Labels,

@@ -204,3 +204,15 @@ func TestAFloodOfSecretsIsRedactedWhole(t *testing.T) {
 	}
 	a.wantNone("s3cr3t")
 }
+
+func TestAVotersReasonIsMaskedWhereTheToolIsUnknown(t *testing.T) {
+	const policies = `permit (principal, action, resource); @id("ask") @approval("self") forbid (principal, action, resource);`
+	opts := authz.Options{Store: authz.NewMemoryStore()}
+	asking := newAudited(t, auditedDirectory(policies, ""), opts, maskingActions[0])
+	voting := newAudited(t, auditedDirectory(policies, ""), opts)
+	id := asking.Propose(t.Context(), annCalls("pay", `{"people":[{"pin":"s3cr3t"}]}`)).RequestID
+	if r, err := voting.engine.Deny(t.Context(), authz.User("ann"), id, "s3cr3t is wrong"); err != nil || r.Votes[0].Reason != "s3cr3t is wrong" {
+		t.Fatalf("Deny = %+v, %v", r, err)
+	}
+	voting.wantNone("s3cr3t")
+}

@@ -104,8 +104,9 @@ func (v Verbosity) envelope(o object, d *authz.Decision, guidance string) object
 	if v >= Verbose && served {
 		o = o.raw("processed", d.Args)
 	}
-	// A denial says no more than this, so that every denial reads alike.
-	if d.Refusal != authz.AuthzDenied {
+	// A denial says no more than this, so that every denial reads alike. Nor
+	// does an outage, which may have overtaken one.
+	if d.Refusal != authz.AuthzDenied && d.Refusal != authz.Unavailable {
 		o = v.changes(o, d).raw("allowed", d.Allowed).text("request_id", d.RequestID)
 	}
 	if served && len(d.Narrowed) > 0 {

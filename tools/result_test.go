@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/authz/audit"
 	"github.com/bridle/bridle/tools"
 )
 
@@ -157,5 +158,18 @@ func TestMiddlewareWrapsOnlyAllowedBodies(t *testing.T) {
 	call(t, s, "t", `{"id":"x","limit":6}`)
 	if r := call(t, s, "t", `{"id":"y"}`); r.Err != nil || fmt.Sprint(seen) != `[a{"id":"y"} b{"id":"y"}]` {
 		t.Errorf("%s after %v", r.Text, seen)
+	}
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write(context.Context, *audit.Record) error { return errors.New("the disk is full") }
+
+func TestAnOutageDoesNotShowWhichIDsExist(t *testing.T) {
+	w := world{policies: permitAll, grants: bounds("id: b, argument: id, allow: [mine]"), engine: authz.Options{Audit: fullDisk{}}}
+	s := w.set(t, rawEcho(`{"type": "object", "properties": {"id": {"type": "string"}}}`, tools.Options{Resource: `Doc::"{id}"`}))
+	forbidden, missing := call(t, s, "t", `{"id": "theirs"}`), call(t, s, "t", `{"id": "absent"}`)
+	if outcome(forbidden) != "Unavailable" || strings.ReplaceAll(forbidden.Text, "theirs", "absent") != missing.Text {
+		t.Errorf("got %s for one that exists, and %s for one that does not", forbidden.Text, missing.Text)
 	}
 }

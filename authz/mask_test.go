@@ -216,3 +216,19 @@ func TestAVotersReasonIsMaskedWhereTheToolIsUnknown(t *testing.T) {
 	}
 	voting.wantNone("s3cr3t")
 }
+
+func TestMaskingCostsNoMoreForJSONEncodedManyTimesOver(t *testing.T) {
+	a, escape := newMasking(t, "", ""), strings.NewReplacer(`\`, `\u005c`, `"`, `\u0022`)
+	allocations := func(levels int) float64 {
+		text := "s3cr3t"
+		for range levels {
+			text = `["` + escape.Replace(text) + `"]`
+		}
+		req := annCalls("pay", `{"account": "`+escape.Replace(text)+`"}`)
+		return testing.AllocsPerRun(1, func() { a.Propose(t.Context(), req) }) / float64(len(req.Args))
+	}
+	if few, many := allocations(8), allocations(80); many > 3*few {
+		t.Errorf("80 levels make %v allocations a byte, and 8 make %v", many, few)
+	}
+	a.wantNone("s3cr3t")
+}

@@ -23,6 +23,9 @@ const (
 	// maxScrubWork bounds the bytes that are compared for one record.
 	// What is left unsearched is redacted whole.
 	maxScrubWork = 1 << 26
+	// maxEncodings is how far JSON within a string within JSON is followed,
+	// since each level copies all that it holds.
+	maxEncodings = 4
 )
 
 // secrets are the masked values of a call and of the calls inside it, which hand
@@ -35,17 +38,19 @@ type secrets struct {
 }
 
 // add notes a value as it is, and as messages commonly quote it.
-func (s *secrets) add(v value.Value) {
+func (s *secrets) add(v value.Value) { s.addWithin(v, maxEncodings) }
+
+func (s *secrets) addWithin(v value.Value, encodings int) {
 	for _, item := range v.Items {
-		s.add(item)
+		s.addWithin(item, encodings)
 	}
 	text := strings.TrimSpace(v.Text)
 	if text == "" {
 		return
 	}
-	if text[0] == '{' || text[0] == '[' { // a tool may read it as the JSON that it holds
+	if encodings > 0 && (text[0] == '{' || text[0] == '[') { // a tool may read it as the JSON that it holds
 		held, _ := value.Parse(text, value.DefaultDepth)
-		s.add(held)
+		s.addWithin(held, encodings-1)
 	}
 	inner := func(quoted string) string { return quoted[1 : len(quoted)-1] }
 	spellings := []string{

@@ -32,7 +32,7 @@ const (
 	SignatureDefaultRejected Refusal = "SignatureDefaultRejected"
 	// ArgumentRejected: an argument broke a bound, and may not be replaced.
 	ArgumentRejected Refusal = "ArgumentRejected"
-	// BudgetExceeded: the call would pass a budget.
+	// BudgetExceeded: the call would pass a budget, or [ApprovalOptions.MaxPending].
 	BudgetExceeded Refusal = "BudgetExceeded"
 	// ApprovalPending: the call waits for a person.
 	ApprovalPending Refusal = "ApprovalPending"

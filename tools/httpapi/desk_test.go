@@ -77,7 +77,7 @@ func newDesk(t *testing.T) *desk { return deskOn(t, authz.NewMemoryStore()) }
 func deskOn(t *testing.T, store authz.Store) *desk {
 	dir := os.DirFS("testdata/policies")
 	d := &desk{t: t, store: store, audit: &audit.Memory{}, mux: http.NewServeMux(), actions: must(tools.ReadActions(dir))}
-	d.engine = must(authz.Load(dir, &authz.Options{Store: store, Audit: d.audit, Logger: quiet}))
+	d.engine = must(authz.Load(dir, &authz.Options{Store: store, Audit: d.audit, Logger: quiet, Approvals: authz.ApprovalOptions{MaxPending: 1000}}))
 	d.mux.Handle("/approvals/", http.StripPrefix("/approvals", must(httpapi.NewHandler(d.engine, d.actions, byToken, &httpapi.Options{Logger: quiet}))))
 	return d
 }

@@ -28,6 +28,7 @@ type cents int64
 
 func (c cents) String() string { return fmt.Sprintf("%.2f", float64(c)/100) }
 
+//nolint:unparam // json.Marshaler fixes the signature
 func (c cents) MarshalJSON() ([]byte, error) { return []byte(c.String()), nil }
 
 type transaction struct {

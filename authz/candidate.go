@@ -85,7 +85,7 @@ func (d *dispatch) tryCandidate(decided *audit.Record) {
 
 	// What is masked is the live directory's to say.
 	masked := &audit.Record{Arguments: other.Args, Rejections: make([]audit.Rejection, len(other.Rejected))}
-	other.state, other.engine, other.req.Parent, other.Detail = d.state, d.engine, &d.Decision, ""
+	other.state, other.engine, other.req.Parent, other.Detail = d.state, d.engine, d.Decision, ""
 	other.mask(masked)
 	verdict.Arguments = masked.Arguments
 

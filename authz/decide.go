@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bridle/bridle/internal/ident"
@@ -53,7 +54,7 @@ func (g *Guard) Do(ctx context.Context, req Request, run func(*Decision) Outcome
 		d.undo()
 		return d.finish()
 	}
-	outcome := run(&d.Decision)
+	outcome := run(d.Decision)
 	if outcome.NoEffect {
 		d.release()
 	}
@@ -101,8 +102,9 @@ const (
 )
 
 // A dispatch is one call on its way through the steps.
+// Only its Decision outlives it.
 type dispatch struct {
-	Decision
+	*Decision
 	world
 	verdict
 	settlement
@@ -126,9 +128,13 @@ type dispatch struct {
 	recalled *recollection
 }
 
+// dispatches holds blank ones: made anew, they would be a third of a run's garbage.
+var dispatches = sync.Pool{New: func() any { return new(dispatch) }}
+
 func (g *Guard) begin(ctx context.Context, req Request, m mode) *dispatch {
-	d := &dispatch{guard: g, req: req, mode: m}
-	d.world = world{ctx: ctx, engine: g.engine, principal: req.Principal, now: time.Now()}
+	d := dispatches.Get().(*dispatch)
+	d.Decision, d.guard, d.req, d.mode = new(Decision), g, req, m
+	d.ctx, d.engine, d.principal, d.now = ctx, g.engine, req.Principal, time.Now()
 	d.Principal, d.Tool, d.Key = req.Principal.UID, clip(req.Tool, maxName), clip(req.Key, maxKey(&req))
 	if d.Key == "" {
 		d.Key = ident.New()
@@ -136,11 +142,15 @@ func (g *Guard) begin(ctx context.Context, req Request, m mode) *dispatch {
 	return d
 }
 
+// finish returns the decision, and is the last use of d.
 func (d *dispatch) finish() *Decision {
 	if d.Refusal != "" && d.explaining() {
 		d.note(Step{Name: "refuse", Summary: string(d.Refusal) + ": " + d.Detail})
 	}
-	return &d.Decision
+	decision := d.Decision
+	*d = dispatch{}
+	dispatches.Put(d)
+	return decision
 }
 
 // identify finds the tool and the principal, and what governs the pair.
@@ -210,7 +220,7 @@ func (d *dispatch) decode() bool {
 
 // seal writes the final arguments down, once the schema accepts them together.
 func (d *dispatch) seal() bool {
-	final := appendArguments(make([]byte, 0, len(d.req.Args)+64), d.tool, d.args, d.extra)
+	final := appendArguments(make([]byte, 0, len(d.req.Args)+24), d.tool, d.args, d.extra)
 	if !d.tool.Open {
 		if err := d.tool.schema.CheckWhole(d.args); err != nil {
 			return d.invalid(err)

@@ -39,7 +39,7 @@ func (d *dispatch) start() bool {
 		return true
 	}
 	d.firstStart = !d.resumed()
-	err := d.req.Journal.Starting(d.ctx, &d.Decision)
+	err := d.req.Journal.Starting(d.ctx, d.Decision)
 	return err == nil || d.unavailable(err)
 }
 

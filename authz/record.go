@@ -13,6 +13,7 @@ import (
 	"github.com/cedar-policy/cedar-go"
 
 	"github.com/bridle/bridle/authz/audit"
+	"github.com/bridle/bridle/internal/cedarx"
 	"github.com/bridle/bridle/internal/policy"
 	"github.com/bridle/bridle/internal/value"
 )
@@ -229,7 +230,7 @@ func uidText(uid cedar.EntityUID) string {
 	if uid.Type == "" {
 		return ""
 	}
-	return uid.String()
+	return cedarx.Spell(uid)
 }
 
 // reparse reads JSON that was written from a value, so only its depth could fail.

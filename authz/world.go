@@ -26,7 +26,7 @@ type world struct {
 	subject *subject
 	// granted is what the application's grant source gave.
 	granted grantIndex
-	seen    map[cedar.EntityUID]sighting
+	seen    map[cedar.EntityUID]*sighting
 	// pinned are the entities that an approval request brought with it.
 	pinned map[cedar.EntityUID]sighting
 
@@ -67,19 +67,21 @@ func (w *world) look(uid cedar.EntityUID) sighting {
 		return s
 	}
 	if earlier, ok := w.seen[uid]; ok {
-		return earlier
+		return *earlier
 	}
 	if source != nil {
 		if found, ok := w.ask(source, uid); ok {
 			s = sighting{combine(s.entity, found), true}
 		}
 	}
-	s.entity = combine(s.entity, cedar.Entity{Parents: cedar.NewEntityUIDSet(joined...)})
+	if joined != nil {
+		s.entity = combine(s.entity, cedar.Entity{Parents: cedar.NewEntityUIDSet(joined...)})
+	}
 	s.entity.UID = uid
 	if w.seen == nil {
-		w.seen = map[cedar.EntityUID]sighting{}
+		w.seen = map[cedar.EntityUID]*sighting{}
 	}
-	w.seen[uid] = s
+	w.seen[uid] = new(s)
 	return s
 }
 
@@ -149,7 +151,7 @@ type ancestor struct {
 
 // lineage returns e itself and then all that it is in, nearest first.
 func (w *world) lineage(e cedar.Entity) []ancestor {
-	line := append(make([]ancestor, 0, 8), ancestor{uid: e.UID})
+	line := append(make([]ancestor, 0, 4), ancestor{uid: e.UID})
 	met := map[cedar.EntityUID]bool{e.UID: true}
 	for i := 0; i < len(line); i++ {
 		if i > 0 {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/cedarx"
 	"github.com/bridle/bridle/internal/value"
 )
 
@@ -96,10 +97,10 @@ func (v Verbosity) envelope(o object, d *authz.Decision, guidance string) object
 		o = o.text("decision", "deny")
 	}
 	if v >= Verbose && !d.Principal.IsZero() {
-		o = o.text("principal", d.Principal.String())
+		o = o.text("principal", cedarx.Spell(d.Principal))
 	}
 	if d.Action != "" {
-		o = o.text("action", d.Action).text("resource", d.Resource.String())
+		o = o.text("action", d.Action).text("resource", cedarx.Spell(d.Resource))
 	}
 	if v >= Verbose && served {
 		o = o.raw("processed", d.Args)

@@ -12,7 +12,11 @@ import (
 // absent where none was proposed. It neither fills in nor requires a top-level
 // argument, because a principal's default may yet supply it.
 func (s *Schema) Arguments(text string, depth int) ([]value.Value, error) {
-	given, err := parseArguments(text, depth)
+	var err error
+	given, flat := value.ParseFlat(text, make([]string, 0, 8), make([]value.Value, 0, 8))
+	if !flat || depth < 1 {
+		given, err = parseArguments(text, depth)
+	}
 	switch {
 	case err != nil:
 		return nil, err

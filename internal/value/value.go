@@ -143,6 +143,18 @@ func comma(b []byte, i int) []byte {
 
 // AppendString appends s as a JSON string. Invalid UTF-8 becomes U+FFFD.
 func AppendString(b []byte, s string) []byte {
-	b, _ = jsontext.AppendQuote(b, s) // the only error is the replacement just described
-	return b
+	b = append(b, '"')
+	for {
+		n := plainPrefix(s)
+		switch b, s = append(b, s[:n]...), s[n:]; {
+		case s == "":
+			return append(b, '"')
+		case s[0] == '"' || s[0] == '\\':
+			b, s = append(b, '\\', s[0]), s[1:]
+		default:
+			// Quoted apart, or every caller's buffer would have to live on the heap.
+			rest, _ := jsontext.AppendQuote(make([]byte, 0, len(s)+16), s) // the only error is the replacement just described
+			return append(b, rest[1:]...)
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"time"
 
 	"github.com/bridle/bridle/authz"
@@ -132,8 +133,21 @@ func (b *body[D]) failed(r *Result, err error) authz.Outcome {
 		return outcome
 	}
 	outcome.Err = failure.Err
-	b.set.opts.Logger.ErrorContext(b.Caller, "a tool failed", "tool", failure.Tool, "key", b.Key, "error", failure.Err, "stack", stackOf(err))
+	b.log(failure)
 	return outcome
+}
+
+// log reports a failure in full. One that the tool wrote for the model, such as
+// "no such order", is part of its ordinary work.
+func (b *body[D]) log(failure *FailedError) {
+	level, attrs := slog.LevelError, []slog.Attr{slog.String("tool", failure.Tool), slog.String("key", b.Key), slog.Any("error", failure.Err)}
+	if _, told := errors.AsType[toldError](failure); told && !errors.Is(failure, authz.OutcomeUnknown) {
+		level = slog.LevelInfo
+	}
+	if stack := stackOf(failure); stack != "" {
+		attrs = append(attrs, slog.String("stack", stack))
+	}
+	b.set.opts.Logger.LogAttrs(b.Caller, level, "a tool failed", attrs...)
 }
 
 // interrupted reports whether a body stopped without knowing how far it got.

@@ -32,6 +32,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused or waiting for approval.
 		approvalsCommand(),
 		grantsCommand(),
 		serveCommand(),
+		proxyCommand(),
 		versionCommand(),
 	)
 	return root

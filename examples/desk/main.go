@@ -67,6 +67,7 @@ func newCommand(env map[string]string) *cobra.Command {
 		a.callCommand(),
 		a.askCommand(),
 		a.attacksCommand(),
+		a.mcpCommand(),
 	)
 	return root
 }

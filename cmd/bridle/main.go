@@ -28,6 +28,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused or waiting for approval.
 		checkCommand(),
 		testCommand(),
 		explainCommand(),
+		accessCommand(),
 		auditCommand(),
 		approvalsCommand(),
 		grantsCommand(),

@@ -191,8 +191,10 @@ func readUIDs(n yamlfile.Node) (uids []cedar.EntityUID) {
 func readObject(n yamlfile.Node) value.Value {
 	object := value.Value{Kind: value.Object}
 	for key, item := range n.Mapping().All() {
-		if strings.Contains(key, ":") && item.IsNull() {
+		if item.IsNull() && strings.Contains(key, ":") {
 			item.Problemf("%.80q is a key with no value: put a space after the colon", key)
+		} else if item.IsNull() && strings.Trim(key, "0123456789.") == "" {
+			item.Problemf("%.80q is a key with no value: write numbers with no commas", key)
 		}
 		object.Names, object.Items = append(object.Names, key), append(object.Items, item.Value())
 	}

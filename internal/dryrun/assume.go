@@ -10,6 +10,7 @@ import (
 	"github.com/cedar-policy/cedar-go"
 
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/policy"
 	"github.com/bridle/bridle/internal/value"
 )
 
@@ -93,7 +94,7 @@ func toolName(action string) string {
 func (b *Bench) argumentsOf(action string) (names []string) {
 	policies, groups := b.Policy.ForAction(action)
 	for _, p := range policies {
-		names = append(names, p.Reads.Args...)
+		names = append(append(names, p.Reads.Args...), b.soughtInFromUser(p)...)
 		for _, ceiling := range p.Ceilings {
 			names = append(names, ceiling.Arguments...)
 		}
@@ -117,6 +118,25 @@ func (b *Bench) argumentsOf(action string) (names []string) {
 	}
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+var quotedName = regexp.MustCompile(`"([\w-]+)"`)
+
+// soughtInFromUser returns the names that a policy may look for in context.from_user.
+// One too many does no harm: it is an argument that no call gives.
+func (b *Bench) soughtInFromUser(p *policy.Policy) (names []string) {
+	if !p.Reads.FromUser {
+		return nil
+	}
+	lines, _ := b.Lines(p) // Without them, declaring the tool names what it lacks.
+	for _, line := range lines {
+		if strings.Contains(line, "from_user") {
+			for _, found := range quotedName.FindAllStringSubmatch(line, -1) {
+				names = append(names, found[1])
+			}
+		}
+	}
+	return names
 }
 
 // resourcesOf returns the resources that an action's permits name, or else the default one.

@@ -43,7 +43,7 @@ cases:
     tool: pay
     args: {to: bo, amount: 5000}
     expect:
-      outcome: ArgumentRejected
+      outcome: DefaultUnavailable
       rejected: [amount]
       allowed: {amount: {maximum: 1000, required: true}}
 

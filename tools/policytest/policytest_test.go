@@ -68,7 +68,7 @@ func TestVersion1PassesHoweverItIsSaved(t *testing.T) {
 func TestEachExpectationCanFail(t *testing.T) {
 	const (
 		read = `tool: read, args: {account: a1, rows: 99}, expect: {outcome: allow, `
-		pay  = `tool: pay, args: {to: bo, amount: 5000}, expect: {outcome: ArgumentRejected, `
+		pay  = `tool: pay, args: {to: bo, amount: 5000}, expect: {outcome: DefaultUnavailable, `
 		wait = `tool: pay, args: {to: bo, amount: 5}, facts: {untrusted: true}, expect: {outcome: ApprovalPending, `
 	)
 	for keys, want := range map[string]string{

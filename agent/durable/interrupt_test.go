@@ -81,6 +81,22 @@ func TestAnInterruptWithdrawsAWaitingRequest(t *testing.T) {
 	}
 }
 
+func TestACancelAfterAMessageKeepsTheMessageAndWithdraws(t *testing.T) {
+	t.Parallel()
+	g, request := newGate(), ""
+	b := newBank(t, testmodel.Script(pay(500), done), setup{approvals: authz.ApprovalOptions{
+		OnRequest: func(_ context.Context, r *authz.ApprovalRequest) { request = r.ID; g.pass() },
+	}})
+	id := b.start()
+	<-g.reached
+	check(t, b.Add(b.soon(), "ann", id, "Stop that."))
+	check(t, b.Cancel(b.soon(), "ann", id))
+	g.open()
+	messages := b.ends(id, durable.Cancelled).Conversation.Messages()
+	equal(t, "the last message", messages[len(messages)-1].Text(), "Stop that.")
+	b.requestIs(request, authz.StatusWithdrawn)
+}
+
 func TestCancelNeedsNoWorker(t *testing.T) {
 	t.Parallel()
 	b := newBank(t, testmodel.Script(pay(1), done), setup{idle: true})

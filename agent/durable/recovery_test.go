@@ -169,7 +169,7 @@ func TestTheApplicationsErrorsAreNotStored(t *testing.T) {
 			c.Agent.InstructionsFor = func(context.Context, string) (string, error) { return "", secret }
 		},
 		"the worker's log": func(_ *bank, c *durable.Config[string]) {
-			c.Agent.Model = turns(func(context.Context, int) error { panic(secret) }, done)
+			c.Deps = func(context.Context, string) (string, error) { panic(secret) }
 		},
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -49,7 +49,8 @@ type row struct {
 }
 
 type detail struct {
-	Inbox   []message     `json:"inbox,omitempty"`
+	Inbox []message `json:"inbox,omitempty"`
+	// Waiting outlasts the wait, so that a cancellation can withdraw its requests.
 	Waiting []waitingCall `json:"waiting,omitempty"`
 	Answer  string        `json:"answer,omitempty"`
 	Cause   *cause        `json:"cause,omitempty"`
@@ -112,7 +113,7 @@ func (r *row) deliver(conv *agent.Conversation) (events []agent.Event) {
 			conv.Add(m.Text, m.Images...)
 		}
 	}
-	r.Inbox, r.Waiting = nil, nil
+	r.Inbox = nil
 	after, same := conv.Transcript(), 0
 	for same < len(before) && before[same].Kind == after[same].Kind && before[same].CallID == after[same].CallID {
 		same++

@@ -90,9 +90,12 @@ func (s *Runs[D, Tx]) claim(ctx context.Context, job *river.Job[runJob]) (*attem
 func (s *Runs[D, Tx]) reassign(ctx context.Context, r *row) {
 	s.config.Logger.WarnContext(ctx, "a background run lost its worker or its job", "run", r.id)
 	r.release()
-	if r.failures++; r.failures >= s.config.Attempts && r.interrupt == "" {
+	switch r.failures++; {
+	case r.interrupt == "" && r.failures >= s.config.Attempts:
 		r.fail(causeOf(ErrWorkersLost))
-	} else {
+	case r.interrupt == forCancel && r.failures > s.config.Attempts:
+		r.cancel()
+	default:
 		r.wake()
 	}
 }
@@ -192,8 +195,6 @@ func (a *attempt[D, Tx]) conclude(r *row, outcome error) (delay time.Duration) {
 		r.events = append(r.events, agent.Event{Kind: agent.Answered, Text: a.answer})
 	}
 	switch {
-	case r.interrupt == forCancel && a.taken.interrupt == forCancel && (!retry || r.failures+1 >= a.config.Attempts):
-		r.cancel()
 	case r.interrupt != a.taken.interrupt, errors.Is(outcome, errYield):
 		// The next attempt sees to it.
 	case retry && r.failures+1 < a.config.Attempts:
@@ -202,6 +203,8 @@ func (a *attempt[D, Tx]) conclude(r *row, outcome error) (delay time.Duration) {
 		if provider, ok := errors.AsType[*model.Error](outcome); ok {
 			delay = max(delay, min(provider.RetryAfter, time.Hour))
 		}
+	case r.interrupt == forCancel:
+		r.cancel()
 	case outcome != nil:
 		r.fail(causeOf(outcome))
 	case a.waiting != nil:

@@ -9,10 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/bridle/bridle/internal/safetext"
 	"github.com/bridle/bridle/internal/textfile"
 	"github.com/bridle/bridle/internal/value"
 )
@@ -66,9 +66,10 @@ func Mint(path string, spec Spec) (secret string, err error) {
 		addition = strings.ReplaceAll(addition, "\n", "\r\n")
 	}
 
-	raw, _ := os.ReadFile(path)
+	raw, _ := os.ReadFile(path) // if it cannot be read, it differs from text
+	isUTF8 := bytes.Equal(bytes.TrimPrefix(raw, []byte("\ufeff")), text)
 	all, err := parse(path, append(bytes.Clone(text), addition...))
-	if err != nil || len(all) == 0 || all[len(all)-1].hash != sha256.Sum256([]byte(secret)) || !bytes.HasSuffix(raw, text) {
+	if err != nil || len(all) == 0 || all[len(all)-1].hash != sha256.Sum256([]byte(secret)) || !isUTF8 {
 		return "", fmt.Errorf(`%s: a token can be added only to a UTF-8 file that ends with its list of tokens, each item starting "- "`, path)
 	}
 	f, err := os.OpenFile(path, flags, 0o600)
@@ -85,12 +86,12 @@ func Mint(path string, spec Spec) (secret string, err error) {
 // entry puts the hash last, so that an entry which is cut short is no token,
 // and not one that has lost its limits.
 func (s Spec) entry(secret, indent string) string {
-	lines := []string{"principal: " + quote(s.Principal), "may: " + quote(string(s.May))}
+	lines := []string{"principal: " + quote(s.Principal), "may: " + string(s.May)}
 	if len(s.Parents) > 0 {
 		lines = append(lines, "parents: "+list(s.Parents))
 	}
 	if s.Attributes.Kind != value.Absent {
-		lines = append(lines, "attributes: "+safetext.Line(s.Attributes.String()))
+		lines = append(lines, "attributes: "+flow(s.Attributes))
 	}
 	if len(s.Tools) > 0 {
 		lines = append(lines, "tools: "+list(s.Tools))
@@ -102,19 +103,40 @@ func (s Spec) entry(secret, indent string) string {
 	return indent + "- " + strings.Join(lines, "\n"+indent+"  ") + "\n"
 }
 
-var plain = regexp.MustCompile(`^[a-zA-Z][\w.-]*(::"[\w@./-]+")?$`)
+// uid matches an entity that needs no quotes of YAML's.
+var uid = regexp.MustCompile(`^[a-zA-Z]\w*::"[\w@./-]+"$`)
 
+// quote writes a YAML string, whose escapes include all of Go's.
 func quote(s string) string {
-	if plain.MatchString(s) {
+	if uid.MatchString(s) {
 		return s
 	}
-	return safetext.Line(value.Str(s).String())
+	return strconv.QuoteToASCII(s)
 }
 
-func list(items []string) string {
-	quoted := make([]string, len(items))
-	for i, item := range items {
-		quoted[i] = quote(item)
+// flow writes a value as YAML on one line. JSON would not do: YAML has no surrogate pairs.
+func flow(v value.Value) string {
+	items := make([]string, len(v.Items))
+	for i, item := range v.Items {
+		if items[i] = flow(item); v.Kind == value.Object {
+			items[i] = quote(v.Names[i]) + ": " + items[i]
+		}
 	}
-	return "[" + strings.Join(quoted, ", ") + "]"
+	switch v.Kind {
+	case value.String:
+		return quote(v.Text)
+	case value.Array:
+		return "[" + strings.Join(items, ", ") + "]"
+	case value.Object:
+		return "{" + strings.Join(items, ", ") + "}"
+	}
+	return v.String()
+}
+
+func list(texts []string) string {
+	array := value.Value{Kind: value.Array}
+	for _, text := range texts {
+		array.Items = append(array.Items, value.Str(text))
+	}
+	return flow(array)
 }

@@ -8,7 +8,7 @@
 //	    parents: [Role::"support"]
 //	    attributes: {tenant: acme}
 //	    expires: 2030-01-31T00:00:00Z
-//	    sha256: 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
+//	    sha256: <64 hex digits>
 package tokens
 
 import (

@@ -54,7 +54,7 @@ func Example() {
 	proposal, err := agent.Require(ctx, "issue_refund", map[string]any{"order_id": "ord-0042", "amount": 900})
 	check(err)
 
-	// In the executor's, which the agent sends proposal.Call and its token.
+	// In the executor's process, which the agent sends proposal.Call and its own token.
 	executor, err := httpapi.NewClient(url, executorToken, nil)
 	check(err)
 	spent, err := executor.Spend(ctx, agentToken, proposal.Call)

@@ -9,8 +9,12 @@ import (
 	"github.com/bridle/bridle/authz"
 )
 
-// maxListed limits a listing. Later requests appear as earlier ones are settled.
-const maxListed = 200
+// A listing ends after so many requests, or bytes of their arguments.
+// Later requests appear as earlier ones are settled.
+const (
+	maxListed      = 200
+	maxListedBytes = 8 << 20
+)
 
 // A Request is an [authz.ApprovalRequest] as the API shows it, with entities as
 // Cedar writes them. Its arguments and its voters' reasons are untrusted text.
@@ -75,10 +79,14 @@ func (x *exchange) list(ctx context.Context) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	listed := make([]*Request, min(len(all), maxListed))
-	for i := range listed {
-		if listed[i], err = x.shown(all[i], nil); err != nil {
+	listed, size := []*Request{}, 0
+	for _, r := range all[:min(len(all), maxListed)] {
+		shown, err := x.shown(r, nil)
+		if err != nil {
 			return nil, err
+		}
+		if listed, size = append(listed, shown), size+len(r.Args); size > maxListedBytes {
+			break
 		}
 	}
 	return struct {

@@ -26,17 +26,17 @@ function argument(r, name, v) {
     el("div.value", value(v)),
     el("div.tags",
       r.narrowed?.includes(name) ? el("span.tag.warn", "narrowed") : defaulted ? el("span.tag", "default")
-        : r.from_user?.includes(name) && el("span.tag.good", "from the user or a default"),
+        : r.from_user?.includes(name) && el("span.tag.good", "user’s words or a default"),
       [...cautions([name, v])].map(caution => el("span.tag.bad", caution))),
     rejected.map(x => el("p.note", "value" in x ? ["Replaces ", value(x.value), ", which broke "] : "Replaces a value that broke ",
       el("code", text(x.policy)), ": ", text(x.reason)))));
 }
 
-function facts(r) {
+function facts(r, folded) {
   const others = Object.keys(r.args).filter(name => !r.from_user?.includes(name));
   return el("ul.lines",
     r.untrusted ? el("li.warn", "The agent may have read untrusted text.") : el("li.good", "The agent had read no untrusted text."),
-    others.length > 0 && el("li.warn", "Not known to come from the user: ", codes(others)),
+    others.length > 0 && !folded && el("li.warn", "Not known to come from the user: ", codes(others)),
     r.completed && el("li", "Already done: ", codes(r.completed)));
 }
 
@@ -44,8 +44,8 @@ function votes(r) {
   return el("ul.lines",
     r.needs.map(need => el(Number(need.approvals) >= Number(need.quorum) ? "li.good" : "li",
       need.policy ? el("code", text(need.policy)) : "This tool",
-      need.action === "self" ? " needs the user’s own confirmation."
-        : [" has ", el("b", `${need.approvals} of ${need.quorum}`), " approvals from those who may ", el("code", text(need.action)), "."])),
+      need.action === "self" ? [Number(need.approvals) ? " has" : " needs", " the user’s own confirmation."]
+        : [" has ", el("b", `${Math.min(need.approvals, need.quorum)} of ${need.quorum}`), " approvals from those who may ", el("code", text(need.action)), "."])),
     r.votes?.map(vote => el(vote.approved ? "li.good" : "li.bad",
       entity(vote.voter), vote.approved ? " approved at " : " denied at ",
       new Date(vote.time).toLocaleTimeString([], { timeStyle: "short" }), vote.reason && el("blockquote", text(vote.reason)))));
@@ -55,8 +55,12 @@ function button(spec, label, click) {
   return Object.assign(el(spec, label), { type: "button", onclick: click });
 }
 
+// Longer arguments are drawn only on request, so that they cannot bury other requests or stall the page.
+const foldAbove = 20_000;
+
 export class Card {
   #shown;
+  #unfolded = false;
 
   /** me is the viewer's principal, and send(verb, body) casts a vote. */
   constructor(request, me, send) {
@@ -90,27 +94,36 @@ export class Card {
 
   update(r) {
     this.request = r;
-    const version = JSON.stringify([r.status, r.can_vote, r.votes?.length]);
+    const version = JSON.stringify([r.status, r.can_vote, r.votes?.length, this.#unfolded]);
     if (version === this.#shown) return;
     this.#shown = version;
 
     const title = Object.assign(el("h2", text(r.tool)), { id: `title-${r.request_id}` });
     const args = Object.entries(r.args);
+    const folded = !this.#unfolded && JSON.stringify([r.args, r.rejected]).length > foldAbove;
+    const unfold = () => {
+      this.#unfolded = true;
+      this.update(this.request);
+      Object.assign(this.details.querySelector("section"), { tabIndex: -1 }).focus();
+    };
     this.details.replaceChildren(
       el("header", title, el("div.status", this.clock, el(`span.pill.${r.status}`, r.status)),
-        el("p", "for ", entity(r.requester), " on ", entity(r.resource))),
-      section("Exact arguments", args.length ? el("dl", args.map(([name, v]) => argument(r, name, v))) : el("p.hint", "None.")),
-      el("div.columns", section("What is known", facts(r)), section("Policy and votes", votes(r))),
+        el("p", "Asked for ", entity(r.requester), " on ", entity(r.resource))),
+      section("Exact arguments", folded ? button("button", "Show the long arguments", unfold)
+        : args.length ? el("dl", args.map(([name, v]) => argument(r, name, v))) : el("p.hint", "None.")),
+      el("div.columns", section("What is known", facts(r, folded)), section("Policy and votes", votes(r))),
       el("details", el("summary", "Identifiers"), el("dl", [["action", r.action], ["request", r.request_id], ["digest", r.digest]]
         .map(([name, id]) => el("div.argument", el("dt", name), el("dd", el("div.value", text(id))))))));
 
     const voted = r.votes?.some(vote => vote.voter === this.me), own = r.requester === this.me;
     this.approve.hidden = !r.can_vote || voted || r.status !== "pending";
+    this.approve.disabled = folded;
     this.deny.hidden = !r.can_vote;
     this.withdraw.hidden = !this.open || !own || r.can_vote;
     if (!r.can_vote) this.#askReason(false);
     this.state.textContent = outcomes[r.status] ??
-      (voted ? "You approved. It waits for others." : r.can_vote ? "An approval covers this one call." : "Your request waits for others.");
+      (voted ? "You approved. It waits for others." : !r.can_vote ? "Your request waits for others."
+        : folded ? "Read the arguments before you approve." : "An approval covers this one call.");
   }
 
   tick(now) {

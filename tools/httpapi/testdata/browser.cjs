@@ -122,6 +122,12 @@ async function withACookieOnAPhone(browser) {
   await page.reload();
   await button(email, "Approve").tap();
   await see(email, "The call may now run, once.");
+
+  const long = card(page, "long");
+  assert.ok(await button(long, "Approve").isDisabled());
+  await button(long, "Show the long arguments").tap();
+  assert.deepEqual(await long.evaluate(node => [node.querySelectorAll(".string")[1].textContent.length, node.querySelector(".primary").disabled]), [1_000_007, false]);
+
   await page.context().clearCookies();
   await see(page, "Your session has ended.");
   assert.equal(await page.locator(".card").count(), 0);

@@ -114,7 +114,8 @@ func TestAnEditTakesEffectAtOnce(t *testing.T) {
 	text := fixture(t)
 	path := saved(t, text)
 	f := open(t, path)
-	write(t, path, text[:strings.Index(text, "  - principal: Service")])
+	earlier, _, _ := strings.Cut(text, "  - principal: Service")
+	write(t, path, earlier)
 	if _, err := f.Lookup("executor"); !errors.Is(err, tokens.ErrUnknown) {
 		t.Errorf("a removed token gave %v", err)
 	}

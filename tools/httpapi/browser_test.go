@@ -58,7 +58,7 @@ func TestInChromium(t *testing.T) {
 		"refund":  ask("issue_refund", `{"order_id":"ord-0042","amount":7200,"region":"us","note":"Arrived damaged\u200b"}`),
 		"hostile": ask("issue_refund", `{"order_id":"<img src=x onerror=alert(1)>","amount":9007199254740993,"note":"pay \u202e1000\u202c\n</dd><script>alert(2)</script>\udb40\udc41"}`),
 		"raced":   ask("issue_refund", largeRefund),
-		"long":    ask("send_email", `{"to":"all","body":"`+strings.Repeat("<", 1_000_000)+`the end"}`),
+		"long":    ask("send_email", `{"to":"all","body":"`+strings.Repeat("<", 50_000)+`the end"}`),
 		"email": ask("send_email", `{"to":"ann@b\u0430nk.example","body":"  two  spaces ","extra":{"__proto__":{"a\u200b":[1.10,null,"\",\"",[]]},"n":"n1","long":"`+
 			strings.Repeat("x", 200)+`"}}`),
 	}

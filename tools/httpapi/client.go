@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -72,7 +71,7 @@ func NewClient(baseURL, token string, opts *ClientOptions) (*Client, error) {
 // Propose asks what policy makes of a call, and opens an approval request if one is
 // needed. args is anything that encoding/json writes as an object; nil means {}.
 func (c *Client) Propose(ctx context.Context, tool string, args any) (*Proposal, error) {
-	sent, err := json.Marshal(args)
+	sent, err := marshal(args)
 	if err != nil {
 		return nil, fmt.Errorf("httpapi: the arguments for %s: %w", tool, err)
 	}
@@ -232,17 +231,16 @@ func (c *Client) send(ctx context.Context, m message, into any) (status int, err
 }
 
 func (c *Client) request(ctx context.Context, m message) (*http.Request, error) {
-	method, target, body := http.MethodGet, c.base.JoinPath("v1", m.path), new(bytes.Buffer)
+	method, target, body := http.MethodGet, c.base.JoinPath("v1", m.path), io.Reader(http.NoBody)
 	if m.wait > 0 {
 		target.RawQuery = fmt.Sprintf("wait=%d", (m.wait+time.Second-1)/time.Second)
 	}
 	if m.body != nil {
-		method = http.MethodPost
-		encoder := json.NewEncoder(body)
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(m.body); err != nil {
+		text, err := marshal(m.body)
+		if err != nil {
 			return nil, err
 		}
+		method, body = http.MethodPost, bytes.NewReader(text)
 	}
 	req, err := http.NewRequestWithContext(ctx, method, target.String(), body)
 	if err != nil {

@@ -115,10 +115,10 @@ func TestARedirectIsNotFollowed(t *testing.T) {
 
 func TestNumbersAndTextSurviveTheRoundTrip(t *testing.T) {
 	d := newDesk(t)
-	p := d.propose("send_email", `{"to":"<a>&\u2028","extra":{"big":123456789012345678901234567890,"fine":0.1000000000000000000001}}`)
+	p := d.propose("send_email", `{"to":"<a>&\u2028","body":"`+strings.Repeat("<", 200_000)+`","extra":{"big":123456789012345678901234567890,"fine":0.1000000000000000000001}}`)
 	d.approve("alice-votes", p.RequestID).want(200)
 	spent := must(d.client("executor").Spend(t.Context(), "alice-agent", p.Call))
 	if !bytes.Contains(spent.Args, []byte(`"big":123456789012345678901234567890,"fine":0.1000000000000000000001`)) || len(p.Changed) > 0 {
-		t.Errorf("got %s, with %v changed", spent.Args, p.Changed)
+		t.Errorf("got %s, with %v changed", spent.Args[200_000:], p.Changed)
 	}
 }

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -78,8 +79,18 @@ func (p *problem) write(w http.ResponseWriter) {
 	writeJSON(w, p.status, p)
 }
 
+// marshal leaves HTML unescaped. Escapes would make arguments up to six times as
+// long, so that a call which was proposed could be too large to spend.
+func marshal(v any) ([]byte, error) {
+	var b bytes.Buffer
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSpace(b.Bytes()), err
+}
+
 func writeJSON(w http.ResponseWriter, status int, body any) {
-	text, err := json.Marshal(body)
+	text, err := marshal(body)
 	if err != nil {
 		unavailable().write(w)
 		return

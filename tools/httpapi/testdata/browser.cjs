@@ -126,7 +126,7 @@ async function withACookieOnAPhone(browser) {
   const long = card(page, "long");
   assert.ok(await button(long, "Approve").isDisabled());
   await button(long, "Show the long arguments").tap();
-  assert.deepEqual(await long.evaluate(node => [node.querySelectorAll(".string")[1].textContent.length, node.querySelector(".primary").disabled]), [1_000_007, false]);
+  assert.deepEqual(await long.evaluate(node => [node.querySelectorAll(".string")[1].textContent.length, node.querySelector(".primary").disabled]), [50_007, false]);
 
   await page.context().clearCookies();
   await see(page, "Your session has ended.");

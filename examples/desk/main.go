@@ -68,6 +68,7 @@ func newCommand(env map[string]string) *cobra.Command {
 		a.askCommand(),
 		a.attacksCommand(),
 		a.mcpCommand(),
+		a.chatCommand(),
 	)
 	return root
 }

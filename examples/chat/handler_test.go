@@ -1,0 +1,102 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/bridle/bridle/model"
+	"github.com/bridle/bridle/model/testmodel"
+)
+
+type browser struct {
+	http.Client
+	t   *testing.T
+	url string
+}
+
+// visit starts a server, and returns a browser for alice, one for bob and one for nobody.
+func visit(t *testing.T, m model.Model) (alice, bob, nobody *browser) {
+	handler, err := newDesk(m, map[string]string{"a": "alice", "b": "bob"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	signIn := func(token string, status int) *browser {
+		b := &browser{t: t, url: server.URL}
+		b.Jar, _ = cookiejar.New(nil)
+		b.do("GET", "/sign-in/"+token, "", status)
+		return b
+	}
+	return signIn("a", http.StatusOK), signIn("b", http.StatusOK), signIn("c", http.StatusUnauthorized)
+}
+
+func (b *browser) do(method, path, body string, status int, origin ...string) string {
+	b.t.Helper()
+	request, _ := http.NewRequest(method, b.url+path, strings.NewReader(body))
+	request.Header["Origin"] = origin
+	response, err := b.Do(request)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != status {
+		b.t.Fatalf("%s %s: %s, %s, %v; want %d", method, path, response.Status, text, err, status)
+	}
+	return string(text)
+}
+
+func TestEachUserHasAConversationAndSeesOnlyItsEvents(t *testing.T) {
+	alice, bob, _ := visit(t, testmodel.Script(testmodel.Call("search_orders", `{"limit": 500, "status": "open"}`), testmodel.Say("Found.\u202e")))
+	const shared = `{"kind":"call","tool":"search_orders","call_id":"call00001"}
+{"kind":"result","tool":"search_orders","call_id":"call00001","outcome":"served","narrowed":["limit"]}
+`
+	const turn, answer = `{"kind":"turn"}` + "\n", `{"kind":"answer","text":"Found.\\u202e"}` + "\n"
+	for _, c := range [][2]string{
+		{alice.do("POST", "/messages", "Search", http.StatusOK), turn + shared + turn + `{"kind":"text","text":"Found.\\u202e"}` + "\n" + answer},
+		{alice.do("GET", "/messages", "", http.StatusOK), `{"kind":"user","text":"Search"}` + "\n" + shared + answer},
+		{bob.do("GET", "/messages", "", http.StatusOK), ""},
+	} {
+		if c[0] != c[1] {
+			t.Errorf("got:\n%swant:\n%s", c[0], c[1])
+		}
+	}
+}
+
+func TestBadRequestsChangeNothing(t *testing.T) {
+	alice, _, nobody := visit(t, testmodel.Script())
+	nobody.do("GET", "/messages", "", http.StatusUnauthorized)
+	nobody.do("POST", "/messages", "Hi", http.StatusUnauthorized)
+	alice.do("POST", "/messages", "Hi", http.StatusForbidden, "https://elsewhere.example")
+	alice.do("POST", "/messages", " ", http.StatusBadRequest)
+	alice.do("POST", "/messages", strings.Repeat("a", maxMessage+1), http.StatusBadRequest)
+	if got := alice.do("GET", "/messages", "", http.StatusOK); got != "" {
+		t.Errorf("the conversation holds %s", got)
+	}
+}
+
+func TestLeavingCancelsTheRunAndErrorsStayOnTheServer(t *testing.T) {
+	alice, _, _ := visit(t, testmodel.Func(func(ctx context.Context, req *model.Request) (model.Message, error) {
+		if len(req.Messages) == 1 {
+			<-ctx.Done()
+		}
+		return model.Message{}, errors.New("secret")
+	}))
+	response, err := alice.Post(alice.url+"/messages", "text/plain", strings.NewReader("Hi"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	first, _ := bufio.NewReader(response.Body).ReadString('\n') // it comes while the model is still at work
+	response.Body.Close()
+	if got := alice.do("POST", "/messages", "Again", http.StatusOK); got != first+`{"kind":"error","text":"The agent could not finish."}`+"\n" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/cedar-policy/cedar-go"
@@ -74,11 +75,11 @@ func (f *explainFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	bench, closeStore, err := f.engine.bench(cmd, call.Entities)
+	bench, store, err := f.engine.bench(cmd, call.Entities)
 	if err != nil {
 		return err
 	}
-	defer closeStore()
+	defer store.Close()
 	answer, err := bench.Decide(cmd.Context(), call)
 	if err != nil {
 		return cli.Exit(cli.Usage, err)
@@ -103,7 +104,7 @@ func causeOf(refused error) error {
 }
 
 // bench loads the directory for questions that change nothing.
-func (f *engineFlags) bench(cmd *cobra.Command, given cedar.EntityMap) (_ *dryrun.Bench, closeStore func() error, err error) {
+func (f *engineFlags) bench(cmd *cobra.Command, given cedar.EntityMap) (_ *dryrun.Bench, store io.Closer, err error) {
 	dir, err := policyDir(f.policies)
 	if err != nil {
 		return nil, nil, err
@@ -118,7 +119,7 @@ func (f *engineFlags) bench(cmd *cobra.Command, given cedar.EntityMap) (_ *dryru
 		o.Close()
 		return nil, nil, loadFailure(f.policies, err)
 	}
-	return bench, o.Close, nil
+	return bench, &o, nil
 }
 
 func (f *explainFlags) call() (c dryrun.Call, err error) {

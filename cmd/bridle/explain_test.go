@@ -6,7 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+
+	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/internal/cli"
+	"github.com/bridle/bridle/tools"
 )
 
 const deskPolicies = "../../policies"
@@ -45,7 +49,8 @@ func TestExplain(t *testing.T) {
 		"an entity by flag":     {deskPolicies, "orders.read", []string{"--resource", order, "--entity", order + ` in Project::"orders-eu"`}, cli.Done, []string{`order_id is "o1"`}},
 		"an entity by file":     {deskPolicies, "read_order", []string{"--args", `{"order_id": "o1"}`, "--entities", filepath.Join(files, "orders.json")}, cli.Done, nil},
 		"a mistake in the file": {deskPolicies, "read_order", []string{"--entities", filepath.Join(files, "typo.json")}, cli.Failed, []string{"typo.json:1:", "did you mean parents?"}},
-		"two resources":         {deskPolicies, "orders.read", []string{"--resource", order, "--args", `{"order_id": "o2"}`}, cli.Usage, []string{`this call is on Order::"o2"`}},
+		"two resources":         {deskPolicies, "orders.read", []string{"--resource", order, "--args", `{"order_id": "o2"}`}, cli.Usage, []string{`order_id is "o2"`}},
+		"two, in a bad call":    {deskPolicies, "orders.read", []string{"--resource", order, "--args", `{"order_id": "o2", "extra": 1}`}, cli.Usage, []string{"make them agree"}},
 		"another type":          {deskPolicies, "orders.read", []string{"--resource", `Tool::"orders"`}, cli.Usage, []string{"cannot be"}},
 		"another resource":      {deskPolicies, "orders.brief", []string{"--resource", `Tool::"refunds"`}, cli.Refused, []string{"No agent makes this call", `on Tool::"refunds"`}},
 
@@ -80,6 +85,31 @@ func TestExplainAsJSON(t *testing.T) {
 	if e.Decision != "deny" || e.Outcome != "AuthzDenied" || !slices.Equal(e.Policies, []string{"no-pdf-exports"}) || len(e.Steps) == 0 {
 		t.Errorf("got %+v", e)
 	}
+}
+
+func TestExplainCountsAStoreAndSpendsNothing(t *testing.T) {
+	const refund = `{"order_id": "o", "amount": 500}`
+	path := filepath.Join(t.TempDir(), "bridle.db")
+	cmd := &cobra.Command{}
+	cmd.SetContext(t.Context())
+	o, err := (&engineFlags{policies: "starter", store: path}).open(cmd, authz.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer o.Close()
+	set, err := o.declare(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	args := []string{"explain", "--policies", "starter", "--store", path, "--as", `User::"alice"`, "--action", "issue_refund", "--args", refund}
+	for range 4 {
+		bridle(t, args...).want(cli.Done)
+		spend := tools.Call{Name: "issue_refund", Args: refund, Mode: tools.Spend, Facts: authz.Facts{Known: true, Trusted: true}}
+		if err := set.Call(t.Context(), authz.User("alice"), spend).Err; err != nil {
+			t.Fatal(err)
+		}
+	}
+	bridle(t, args...).want(cli.Refused, "BudgetExceeded")
 }
 
 func TestExplainShowsTextAsText(t *testing.T) {

@@ -87,6 +87,9 @@ func aim(tool authz.Action, c *Call, a *Answer) (authz.Action, error) {
 		return tool, nil //nolint:nilerr // The engine refuses these arguments in its own words.
 	}
 	for i, name := range own.Slots {
+		if given := args.Get(name); given.Kind == value.String && given.Text != values[i] {
+			return tool, fmt.Errorf("the resource is given as %s, but %s acts on %s and %s is %s: leave one out, or make them agree", c.Resource, tool.Tool, tool.Resource, name, given)
+		}
 		if !strings.HasPrefix(name, "principal.") && !slices.Contains(args.Names, name) {
 			args.Names, args.Items = append(args.Names, name), append(args.Items, value.Str(values[i]))
 			c.Args = args.String()

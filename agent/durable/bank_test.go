@@ -182,11 +182,11 @@ func (b *bank) waits(id string) string {
 	return b.get(id).Waiting[0].RequestID
 }
 
-func (b *bank) requestIs(id string, want authz.ApprovalStatus) {
+func (b *bank) isWithdrawn(id string) {
 	b.t.Helper()
 	request, err := b.engine.Request(b.soon(), authz.User("ann"), id)
 	check(b.t, err)
-	equal(b.t, "the request", request.Status, want)
+	equal(b.t, "the request", request.Status, authz.StatusWithdrawn)
 }
 
 // story is the events of a run that ends, in brief.

@@ -64,11 +64,11 @@ func (c *cause) Error() string { return c.Text }
 
 func (c *cause) Is(target error) bool {
 	for _, class := range classes {
-		if class.code == c.Code && class.err == target { //nolint:errorlint // errors.Is does the unwrapping
+		if class.code == c.Code && class.err == target {
 			return true
 		}
 	}
-	return c.Refusal != "" && target == error(authz.Refusal(c.Refusal)) //nolint:errorlint // as above
+	return c.Refusal != "" && target == error(authz.Refusal(c.Refusal))
 }
 
 // transient reports whether another attempt may get past err.

@@ -62,7 +62,7 @@ func TestAnInterruptWithdrawsAWaitingRequest(t *testing.T) {
 			request := b.waits(id)
 			check(t, c.do(b, id))
 			b.ends(id, c.want)
-			b.requestIs(request, authz.StatusWithdrawn)
+			b.isWithdrawn(request)
 			equal(t, "the effects", b.did(), "")
 		})
 		t.Run(name+" as the request opens", func(t *testing.T) {
@@ -76,7 +76,7 @@ func TestAnInterruptWithdrawsAWaitingRequest(t *testing.T) {
 			check(t, c.do(b, id))
 			g.open()
 			b.ends(id, c.want)
-			b.requestIs(request, authz.StatusWithdrawn)
+			b.isWithdrawn(request)
 		})
 	}
 }
@@ -94,7 +94,7 @@ func TestACancelAfterAMessageKeepsTheMessageAndWithdraws(t *testing.T) {
 	g.open()
 	messages := b.ends(id, durable.Cancelled).Conversation.Messages()
 	equal(t, "the last message", messages[len(messages)-1].Text(), "Stop that.")
-	b.requestIs(request, authz.StatusWithdrawn)
+	b.isWithdrawn(request)
 }
 
 func TestCancelNeedsNoWorker(t *testing.T) {

@@ -271,7 +271,7 @@ func TestAWorkerFinishesACancellationThatMetAnOutage(t *testing.T) {
 	is(t, b.Cancel(b.soon(), "ann", id), authz.Unavailable)
 	store.down.Store(false)
 	b.ends(id, durable.Cancelled)
-	b.requestIs(request, authz.StatusWithdrawn)
+	b.isWithdrawn(request)
 }
 
 func TestOnlyRunsThatEndedLongAgoArePruned(t *testing.T) {

@@ -131,14 +131,6 @@ func decode(text string) (*agent.Conversation, error) {
 	return conv, conv.UnmarshalJSON([]byte(text))
 }
 
-func readConversation(ctx context.Context, q querier, id string) (*agent.Conversation, error) {
-	var text string
-	if _, err := one(ctx, q, `SELECT conversation FROM bridle_runs WHERE id = $1`, []any{id}, &text); err != nil {
-		return nil, err
-	}
-	return decode(text)
-}
-
 // errUnchanged is how an edit says that there is nothing to store.
 var errUnchanged = errors.New("unchanged")
 

@@ -10,10 +10,10 @@ import (
 )
 
 func TestThreeRunsEndOnEitherDatabase(t *testing.T) {
-	const want = `run 1 answered: {"result":"refunded 40 on order 1"}
-run 2 answered: {"result":"refunded 80 on order 2"}
+	const want = `run 1 answered: {"result":"refunded 40"}
+run 2 answered: {"result":"refunded 80"}
 run 3 waits for a manager, and dana approves
-run 3 answered: {"result":"refunded 120 on order 3"}
+run 3 answered: {"result":"refunded 120"}
 `
 	for name, dsn := range map[string]func(*testing.T) string{
 		"SQLite":     func(*testing.T) string { return "" },

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 
 	"github.com/bridle/bridle/agent"
 	"github.com/bridle/bridle/agent/durable"
@@ -43,7 +44,7 @@ type Refund struct {
 }
 
 func refund(_ context.Context, _ Staff, r Refund) (string, error) {
-	return fmt.Sprintf("refunded %d on order %d", r.Amount, r.Order), nil
+	return fmt.Sprint("refunded ", r.Amount), nil
 }
 
 func refundTools(ctx context.Context, db *sql.DB) (*tools.Set[Staff], error) {
@@ -82,7 +83,7 @@ func demonstrate[Tx any](ctx context.Context, runs *durable.Runs[Staff, Tx], eng
 	ann, dana := Staff{"ann", "clerk"}, authz.User("dana").In("Role", "manager")
 	ids := make([]string, count)
 	for i := range ids {
-		if ids[i], err = runs.Start(ctx, ann, agent.Ask(fmt.Sprintf(prompt, 40*(i%3+1), i+1)), nil); err != nil {
+		if ids[i], err = runs.Start(ctx, ann, agent.Ask(fmt.Sprintf(prompt, 40*(i%3+1), rand.N(1_000_000_000))), nil); err != nil {
 			return err
 		}
 	}

@@ -88,6 +88,21 @@ func TestAWrongSpendIsRefusedAndCostsNothing(t *testing.T) {
 	wantError(t, d.spend(p.Call), nil)
 }
 
+func TestACookieNeverStandsForTheRequester(t *testing.T) {
+	d := newDesk(t)
+	tokenOrCookie := func(r *http.Request) (httpapi.Caller, error) {
+		if caller, err := byToken(r); caller.May != "" || r.Header.Get("Cookie") == "" {
+			return caller, err
+		}
+		return callers["alice-agent"], nil
+	}
+	d.mux = http.NewServeMux()
+	d.mux.Handle("/", http.StripPrefix("/approvals", must(httpapi.NewHandler(d.engine, d.actions, tokenOrCookie, nil))))
+	for requester, want := range map[string]int{"Bearer wrong": 401, "Bearer alice-agent": 200} {
+		d.send("executor", "POST /v1/spend", `{"tool":"pay_out","args":{"amount":1}}`, "Cookie", "a=b", "Bridle-Requester", requester).want(want)
+	}
+}
+
 func TestACallThatNeedsNoApprovalIsChargedAtEachSpend(t *testing.T) {
 	d := newDesk(t)
 	var p *httpapi.Proposal

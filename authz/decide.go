@@ -126,6 +126,8 @@ type dispatch struct {
 	firstStart bool
 	// recalled is set in the replay of a recorded call.
 	recalled *recollection
+	// room holds args, if there are few.
+	room [4]value.Value
 }
 
 // dispatches holds blank ones: made anew, they would be a third of a run's garbage.
@@ -203,7 +205,7 @@ func (d *dispatch) decode() bool {
 	if depth := cmp.Or(d.req.MaxDepth, value.DefaultDepth); d.tool.Open {
 		d.args, d.extra, err = d.tool.schema.OpenArguments(d.req.Args, depth, d.plan.read)
 	} else {
-		d.args, err = d.tool.schema.Arguments(d.req.Args, depth)
+		d.args, err = d.tool.schema.Arguments(d.req.Args, depth, d.room[:0])
 	}
 	if err != nil {
 		return d.invalid(err)

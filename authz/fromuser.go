@@ -95,6 +95,9 @@ func bare(word string) string { return strings.TrimRight(strings.TrimLeft(word, 
 // hasNumber compares by value: 50 is in "pay 50.00" and not in "12.50".
 func hasNumber(message, number string) bool {
 	for word := range strings.FieldsSeq(message) {
+		if !strings.ContainsFunc(word, unicode.IsDigit) {
+			continue
+		}
 		if word = bare(word); value.IsNumber(word) && value.CompareNumbers(word, number) == 0 {
 			return true
 		}

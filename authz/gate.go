@@ -49,7 +49,7 @@ func policyIDs(policies []*policy.Policy) []string {
 // The caller must check w.err before trusting the verdict.
 func (w *world) judge(policies []*policy.Policy, env *cedarx.Env) (v verdict) {
 	var lineage []ancestor
-	for _, p := range policies {
+	for i, p := range policies {
 		if !w.resourceMatches(&p.Resource, env.Resource, &lineage) {
 			continue
 		}
@@ -64,6 +64,8 @@ func (w *world) judge(policies []*policy.Policy, env *cedarx.Env) (v verdict) {
 			if p.Forbid || governs(p) {
 				v.blockers = append(v.blockers, p)
 			}
+		case !p.Forbid && v.permits == nil:
+			v.permits = policies[i : i+1 : i+1] // most calls match one permit, which needs no copy
 		case !p.Forbid:
 			v.permits = append(v.permits, p)
 		case liftable(p):

@@ -13,11 +13,11 @@ import (
 
 // inFlight returns the megabytes of heap and stack that n runs hold while each,
 // its five calls made, waits for the model's answer.
-func inFlight(run workload.Agent, n int) float64 {
+func inFlight(run workload.Agent, n int) (heap, stacks float64) {
 	var waiting, ended sync.WaitGroup
 	answer := make(chan struct{})
 	jobs := make([]workload.Job, n)
-	before := held()
+	heapBefore, stacksBefore := held()
 	waiting.Add(n)
 	for i := range jobs {
 		jobs[i].BeforeAnswer = func() { waiting.Done(); <-answer }
@@ -28,18 +28,18 @@ func inFlight(run workload.Agent, n int) float64 {
 		})
 	}
 	waiting.Wait()
-	after := held()
+	heap, stacks = held()
 	close(answer)
 	ended.Wait()
-	return (after - before) / 1e6
+	return (heap - heapBefore) / 1e6, (stacks - stacksBefore) / 1e6
 }
 
-func held() float64 {
+func held() (heap, stacks float64) {
 	runtime.GC()
 	runtime.GC() // the second empties the pools
 	var m runtime.MemStats
 	runtime.ReadMemStats(&m)
-	return float64(m.HeapAlloc + m.StackInuse)
+	return float64(m.HeapAlloc), float64(m.StackInuse)
 }
 
 // helloSize builds examples/hello in the main module, and returns its megabytes.

@@ -123,10 +123,16 @@ func footprint(scratch string) []row {
 	megabytes := func(of string, n float64) row {
 		return row{measure: "MB of " + of, samples: []float64{math.Round(n*10) / 10}}
 	}
+	fmt.Println("\n10,000 runs in flight:")
+	flying := func(name string, run workload.Agent) row {
+		heap, stacks := inFlight(run, 10_000)
+		fmt.Printf("  %-44s %8.1f MB of heap %7.1f MB of stacks\n", name, heap, stacks)
+		return megabytes("10,000 runs in flight, "+name, heap+stacks)
+	}
 	return []row{
-		megabytes("10,000 runs in flight", inFlight(newBridle(workload.Setup{}), 10_000)),
-		megabytes("the same in eino", inFlight(newEino(true), 10_000)),
-		megabytes("the same in fantasy", inFlight(newFantasy(), 10_000)),
+		flying("bridle", newBridle(workload.Setup{})),
+		flying("eino", newEino(true)),
+		flying("fantasy", newFantasy()),
 		megabytes("examples/hello", helloSize(scratch, "")),
 		megabytes("examples/hello, stripped", helloSize(scratch, "-s -w")),
 	}

@@ -8,12 +8,10 @@ const alphabet = "0123456789abcdefghijklmnopqrstuv"
 // New returns 24 lower-case letters and digits, which hold 120 random bits.
 func New() string {
 	var id [24]byte
-	var bits uint64
-	for i := range id {
-		if i%12 == 0 {
-			bits = rand.Uint64()
-		}
-		id[i], bits = alphabet[bits&31], bits>>5
+	a, b := rand.Uint64(), rand.Uint64()
+	for i := range len(id) / 2 {
+		id[2*i], id[2*i+1] = alphabet[a&31], alphabet[b&31]
+		a, b = a>>5, b>>5
 	}
 	return string(id[:])
 }

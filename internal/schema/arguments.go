@@ -10,8 +10,9 @@ import (
 
 // Arguments decodes a call's arguments into one value for each of s.Properties,
 // absent where none was proposed. It neither fills in nor requires a top-level
-// argument, because a principal's default may yet supply it.
-func (s *Schema) Arguments(text string, depth int) ([]value.Value, error) {
+// argument, because a principal's default may yet supply it. The values go in
+// room, if they fit.
+func (s *Schema) Arguments(text string, depth int, room []value.Value) ([]value.Value, error) {
 	var err error
 	given, flat := value.ParseFlat(text, make([]string, 0, 8), make([]value.Value, 0, 8))
 	if !flat || depth < 1 {
@@ -26,7 +27,7 @@ func (s *Schema) Arguments(text string, depth int) ([]value.Value, error) {
 		return nil, wholeError("are refused by the tool's schema, whatever they are")
 	}
 	var c converter
-	args := make([]value.Value, len(s.Properties))
+	args := append(room[:0], make([]value.Value, len(s.Properties))...)
 	for i, name := range given.Names {
 		at := s.Index(name)
 		if at < 0 {

@@ -136,7 +136,7 @@ var decodings = [][2]string{
 func TestArgumentsAreConvertedOnlyWhereNothingIsLost(t *testing.T) {
 	s := of[order](t)
 	for _, row := range decodings {
-		args, err := s.Arguments(row[0], value.DefaultDepth)
+		args, err := s.Arguments(row[0], value.DefaultDepth, nil)
 		expect(t, row[0], joined(s, args), err, row[1])
 	}
 }
@@ -144,17 +144,17 @@ func TestArgumentsAreConvertedOnlyWhereNothingIsLost(t *testing.T) {
 func TestDepthLimitHoldsThroughStrings(t *testing.T) {
 	s := of[order](t)
 	for _, text := range []string{`{"lines":[{"sku":"a"}]}`, `{"lines":"[{\"sku\":\"a\"}]"}`, `{"lines":["{\"sku\":\"a\"}"]}`, `"{\"lines\":[{\"sku\":\"a\"}]}"`} {
-		if _, err := s.Arguments(text, 3); err != nil {
+		if _, err := s.Arguments(text, 3, nil); err != nil {
 			t.Errorf("%s at 3 levels: %v", text, err)
 		}
-		_, err := s.Arguments(text, 2)
+		_, err := s.Arguments(text, 2, nil)
 		expect(t, text, value.Value{}, err, "!deeper than the limit")
 	}
 }
 
 func TestOnlyNumbersByTheSchemaAreDecimals(t *testing.T) {
 	s := of[order](t)
-	args, err := s.Arguments(`{"amount":5.0,"price":5}`, value.DefaultDepth)
+	args, err := s.Arguments(`{"amount":5.0,"price":5}`, value.DefaultDepth, nil)
 	if err != nil || args[s.Index("amount")].Decimal || !args[s.Index("price")].Decimal {
 		t.Errorf("got %#v, %v", args, err)
 	}
@@ -195,7 +195,7 @@ func FuzzArguments(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		const depth = 8
 		open, _, openErr := s.OpenArguments(text, depth, read)
-		args, err := s.Arguments(text, depth)
+		args, err := s.Arguments(text, depth, nil)
 		if err != nil {
 			if message := err.Error(); len(message) > 3000 || strings.ContainsAny(message, "\n\x1b") {
 				t.Fatalf("the error is not one short line: %q", message)
@@ -203,7 +203,7 @@ func FuzzArguments(f *testing.F) {
 			return
 		}
 		got := joined(s, args)
-		if again, err := s.Arguments(got.String(), depth); err != nil || joined(s, again).String() != got.String() {
+		if again, err := s.Arguments(got.String(), depth, nil); err != nil || joined(s, again).String() != got.String() {
 			t.Fatalf("%s decodes again as %s, %v", got, joined(s, again), err)
 		}
 		if openErr == nil && !joined(s, open).Equal(got) {
@@ -225,7 +225,7 @@ func BenchmarkArguments(b *testing.B) {
 		b.Run(fmt.Sprint("lines=", lines), func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := s.Arguments(text, value.DefaultDepth); err != nil {
+				if _, err := s.Arguments(text, value.DefaultDepth, nil); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -68,7 +68,7 @@ func TestWhatCannotBeEnforcedFailsOnlyStrictTools(t *testing.T) {
 	} {
 		s := compile(t, `{"properties":{"a":`+property+`}}`)
 		expect(t, property, value.Value{}, s.Strict(), "!"+want)
-		_, err := s.Arguments(`{"a":"y"}`, 8)
+		_, err := s.Arguments(`{"a":"y"}`, 8, nil)
 		expect(t, property, value.Value{}, err, "!"+want)
 		args, _, err := s.OpenArguments(`{"a":"y"}`, 8, []bool{true})
 		expect(t, property, joined(s, args), err, `{"a":"y"}`)
@@ -92,7 +92,7 @@ func TestExponentialSchemasAreBounded(t *testing.T) {
 		t.Errorf("showed %d bytes", len(shown))
 	}
 	for _, raw := range []string{doubling(`{"anyOf":[{@},{@}]}`), `{"properties":{"a":{"anyOf":[{"$ref":"#/properties/a"},{"type":"integer"}]}}}`} {
-		_, err := compile(t, raw).Arguments(`{"a":true}`, 8)
+		_, err := compile(t, raw).Arguments(`{"a":true}`, 8, nil)
 		expect(t, raw, value.Value{}, err, "!too much work")
 	}
 	for _, shape := range []string{`{"allOf":[{@},{@},{@}]}`, `{"properties":{"l":{@,"default":{}},"r":{@,"default":{}}}}`} {
@@ -104,7 +104,7 @@ func TestExponentialSchemasAreBounded(t *testing.T) {
 func TestCheckWholeJudgesTheRootsCombinators(t *testing.T) {
 	s := compile(t, `{"oneOf":[{"properties":{"id":{"type":"integer"}},"required":["id"]},{"properties":{"name":{}},"required":["name"]}]}`)
 	for text, want := range map[string]string{`{"id":"1"}`: `{"id":1}`, `{}`: `!the arguments must match one`, `{"id":1,"name":"s3cret"}`: `!matches several`} {
-		args, err := s.Arguments(text, 8)
+		args, err := s.Arguments(text, 8, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

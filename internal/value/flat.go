@@ -58,12 +58,20 @@ func cutScalar(s string) (v Value, rest string) {
 	return Value{}, s
 }
 
-// plainPrefix counts the bytes at the start of s that stand for themselves in a JSON string.
+// plainPrefix counts the bytes at the start of s that are printable ASCII, and
+// need no escape in a JSON string.
 func plainPrefix(s string) int {
 	for i := range len(s) {
-		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+		if !plain[s[i]] {
 			return i
 		}
 	}
 	return len(s)
 }
+
+var plain = func() (table [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		table[c] = c != '"' && c != '\\'
+	}
+	return table
+}()

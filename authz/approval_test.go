@@ -49,7 +49,7 @@ func TestApprovalIsNoGood(t *testing.T) {
 		"for one more argument": {func(_ *till, _ string, r *authz.Request) { r.Args = `{"amount": 500, "to": "bo", "fee": 0}` }, authz.ApprovalPending, authz.AuthzDenied},
 		"for another principal": {func(_ *till, _ string, r *authz.Request) { r.Principal = authz.User("bo") }, authz.ApprovalPending, authz.AuthzDenied},
 		"for another tool":      {func(_ *till, _ string, r *authz.Request) { r.Tool = "set" }, authz.ApprovalPending, authz.AuthzDenied},
-		"for a nested call":     {func(_ *till, _ string, r *authz.Request) { r.Nested = true }, authz.AuthzDenied, authz.AuthzDenied},
+		"for a nested call":     {func(_ *till, _ string, r *authz.Request) { r.Parent = new(authz.Decision) }, authz.AuthzDenied, authz.AuthzDenied},
 		"after it expires":      {func(*till, string, *authz.Request) { time.Sleep(10 * time.Minute) }, authz.ApprovalPending, authz.ApprovalDenied},
 		"after it is spent":     {func(d *till, _ string, r *authz.Request) { d.expect("", *r) }, authz.ApprovalPending, authz.OutcomeUnknown},
 		"after the permit is withdrawn": {func(d *till, _ string, _ *authz.Request) {

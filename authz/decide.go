@@ -21,7 +21,7 @@ const (
 
 // maxKey leaves a nested call room to extend the key of the call that it is in.
 func maxKey(req *Request) int {
-	if req.Nested {
+	if req.Parent != nil {
 		return 4 * maxName
 	}
 	return maxName
@@ -157,7 +157,7 @@ func (d *dispatch) finish() *Decision {
 
 // identify finds the tool and the principal, and what governs the pair.
 func (d *dispatch) identify() bool {
-	if t := d.guard.byName[d.Tool]; t != nil && (!t.Internal || d.req.Nested && !d.req.FromModel) {
+	if t := d.guard.byName[d.Tool]; t != nil && (!t.Internal || d.req.Internal) {
 		d.tool, d.Action, d.Resource = t, t.ID, t.resource.uid
 	}
 	switch {

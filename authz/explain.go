@@ -30,17 +30,30 @@ func (d *dispatch) explainDefaults() {
 	if !d.explaining() {
 		return
 	}
-	for i, arg := range d.tool.schema.Properties {
-		step := Step{Name: "complete", Summary: fmt.Sprintf("%s = %s, the tool's default", arg.Name, d.args[i])}
-		if d.origins[i] == principalDefault {
-			first := slices.IndexFunc(d.plan.bounds[i], func(b *bound.Bound) bool { return b.Default.Kind != value.Absent })
-			step.Summary = fmt.Sprintf("%s = %s, the principal's default", arg.Name, d.args[i])
-			step.Bounds = []string{d.plan.bounds[i][first].ID}
-		}
+	for i := range d.args {
 		if d.origins[i] > proposed {
-			d.note(step)
+			d.noteDefault("complete", i, "=")
 		}
 	}
+}
+
+func (d *dispatch) explainRefills() {
+	if !d.explaining() {
+		return
+	}
+	for _, r := range d.Rejected {
+		d.noteDefault("narrow", d.tool.schema.Index(r.Name), "is replaced by")
+	}
+}
+
+func (d *dispatch) noteDefault(name string, i int, verb string) {
+	step, whose := Step{Name: name}, "tool"
+	if d.origins[i] == principalDefault {
+		first := slices.IndexFunc(d.plan.bounds[i], func(b *bound.Bound) bool { return b.Default.Kind != value.Absent })
+		step.Bounds, whose = []string{d.plan.bounds[i][first].ID}, "principal"
+	}
+	step.Summary = fmt.Sprintf("%s %s %s, the %s's default", d.tool.schema.Properties[i].Name, verb, d.args[i], whose)
+	d.note(step)
 }
 
 func (d *dispatch) explainGate(located bool) {

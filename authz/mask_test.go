@@ -136,7 +136,7 @@ func TestNestedCallsMaskEachOthersValues(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a := newMasking(t, "", `{id: b, to: 'User::"ann"', action: pay, argument: phone, allow: [s3cr3t-phone], required: false}`)
 			outer := a.Do(t.Context(), c.outer, func(d *authz.Decision) authz.Outcome {
-				c.inner.Nested, c.inner.Parent = true, d
+				c.inner.Internal, c.inner.Parent = true, d
 				err := errors.New("cannot use s3cr3t")
 				if refused := a.Do(t.Context(), c.inner, func(*authz.Decision) authz.Outcome { return authz.Outcome{Err: err} }).Err(); refused != nil {
 					err = refused

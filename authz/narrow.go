@@ -116,6 +116,7 @@ func (d *dispatch) narrow() bool {
 	case n.mustRefuse:
 		return d.refuseRejected(ArgumentRejected, "An argument was rejected")
 	}
+	d.explainRefills()
 	return true
 }
 

@@ -112,7 +112,7 @@ func (d *dispatch) describe() *audit.Record {
 		Tool: d.Tool, Action: d.Action, Result: audit.Allowed, Request: d.RequestID,
 		Proposed: d.req.Args, Arguments: slices.Clone(d.Args),
 		Policies: slices.Clone(d.Policies), Needs: d.terms(), Obligations: d.obligations(),
-		Ungoverned: d.tool != nil && d.tool.Ungoverned, Nested: d.req.Nested, Proposal: d.mode == proposing,
+		Ungoverned: d.tool != nil && d.tool.Ungoverned, Nested: d.req.Parent != nil, Proposal: d.mode == proposing,
 		Facts: audit.Facts{
 			Tracked: facts.Known, Trusted: facts.Trusted, FromUser: d.writtenByUser(),
 			Completed: slices.Clone(facts.Completed), Since: slices.Clone(facts.CompletedSince),

@@ -126,8 +126,11 @@ func (g *Guard) replay(ctx context.Context, r *audit.Record, before audit.Verdic
 // recollect makes the request that a record describes.
 func recollect(r *audit.Record) (Request, recollection, error) {
 	req := Request{
-		Tool: r.Tool, Args: r.Proposed, Key: r.Key, Nested: r.Nested, FromModel: Refusal(r.Result) == UnknownTool,
+		Tool: r.Tool, Args: r.Proposed, Key: r.Key, Internal: r.Nested && Refusal(r.Result) != UnknownTool,
 		Facts: Facts{Known: r.Facts.Tracked, Trusted: r.Facts.Trusted, Completed: r.Facts.Completed, CompletedSince: r.Facts.Since},
+	}
+	if r.Nested {
+		req.Parent = &Decision{Key: r.Parent}
 	}
 	if Refusal(r.Result) != ValidationFailed { // it was within whatever the limits were
 		req.MaxBytes, req.MaxDepth = len(r.Proposed), len(r.Proposed)

@@ -12,14 +12,13 @@ type Request struct {
 	// Key identifies the call across attempts. If empty, one is made.
 	// One of more than 256 bytes is [ValidationFailed].
 	Key string
-	// Nested marks a call made from inside another tool. It may reach internal
-	// tools unless a model proposed it, and never waits for approval.
-	Nested bool
-	// Parent is the decision of that other tool's call. Audit records name it,
-	// and mask in each of the two calls what the other masks.
+	// Parent, if set, is the decision of the call that this one is made inside.
+	// Such a call never waits for approval. Audit records name the parent, and
+	// mask in each of the two calls what the other masks.
 	Parent *Decision
-	// FromModel marks a nested call that a sub-agent's model proposed.
-	FromModel bool
+	// Internal lets the call reach internal tools. It is for a tool's own code,
+	// and never for what a model proposes.
+	Internal bool
 	// Approval is the id of the one approval request that the call may spend.
 	// If it is set, the call runs only by spending it.
 	Approval string

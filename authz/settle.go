@@ -62,7 +62,7 @@ func (d *dispatch) settle() bool {
 		return d.checkKey()
 	}
 	needs := d.needs()
-	if needs != nil && d.req.Nested {
+	if needs != nil && d.req.Parent != nil {
 		d.Policies = policyIDs(d.held)
 		return d.deny()
 	}

@@ -90,8 +90,7 @@ func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Cal
 	current, outer := s.current.Load(), frame.From(ctx)
 	req := authz.Request{
 		Principal: p, Tool: c.Name, Args: c.Args, Facts: c.Facts, Key: c.Key, Approval: c.Approval, Journal: c.Journal,
-		Nested: outer != nil, FromModel: !invoked,
-		MaxBytes: s.opts.MaxArgumentBytes, MaxDepth: s.opts.MaxArgumentDepth,
+		Internal: invoked, MaxBytes: s.opts.MaxArgumentBytes, MaxDepth: s.opts.MaxArgumentDepth,
 	}
 	if outer != nil {
 		req.Parent = outer.Decision

@@ -111,3 +111,10 @@ func TestAuditReplayListsChangesAndWhatItCannotJudge(t *testing.T) {
 		t.Errorf("in an empty period: %+v", got)
 	}
 }
+
+func TestADirectoryWithAnHMACMaskNeedsTheMaskKey(t *testing.T) {
+	dir := dirWith(t, map[string]string{"p.cedar": `@obligations("hmac:account") permit (principal, action, resource);`, "secret.txt": "\uFEFF0123456789abcdef\r\n"})
+	args := []string{"grants", "add", "--policies", dir, "--store", filepath.Join(t.TempDir(), "s.db"), "--audit", filepath.Join(t.TempDir(), "log"), "--member", `User::"a"`, "--in", `Role::"b"`}
+	bridle(t, args...).want(1, "hmac")
+	bridle(t, append(args, "--mask-key", filepath.Join(dir, "secret.txt"))...).want(0)
+}

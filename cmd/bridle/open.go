@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -14,14 +15,15 @@ import (
 	"github.com/bridle/bridle/authz/audit"
 	"github.com/bridle/bridle/authz/sqlstore"
 	"github.com/bridle/bridle/internal/cli"
+	"github.com/bridle/bridle/internal/textfile"
 	"github.com/bridle/bridle/tools"
 )
 
 // engineFlags say where an engine's policy, store and audit log are. A command
 // declares those that it takes, or fills the fields from elsewhere.
 type engineFlags struct {
-	policies, store string
-	audit, auditKey string
+	policies, store          string
+	audit, auditKey, maskKey string
 	// storeExists refuses a SQLite path with no file. To a command that only
 	// reads, a mistyped path would look like an empty store.
 	storeExists bool
@@ -41,6 +43,7 @@ func (f *engineFlags) addStore(cmd *cobra.Command) {
 func (f *engineFlags) addAudit(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.audit, "audit", "", "append records to the audit log in `FILE`")
 	cmd.Flags().StringVar(&f.auditKey, "audit-key", "", "sign the audit log with the private key in `FILE`")
+	cmd.Flags().StringVar(&f.maskKey, "mask-key", "", "the `FILE` that holds the secret for hmac masks, as text")
 }
 
 // opened is a loaded policy directory with its store and audit log.
@@ -83,7 +86,7 @@ func (f *engineFlags) open(cmd *cobra.Command, opts authz.Options) (_ *opened, e
 
 func (f *engineFlags) connect(cmd *cobra.Command, o *opened, opts *authz.Options) (err error) {
 	// An unset shell variable must not turn the store or the log off.
-	for _, name := range []string{"store", "audit", "audit-key"} {
+	for _, name := range []string{"store", "audit", "audit-key", "mask-key"} {
 		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
 			return cli.Usagef("--%s is empty", name)
 		}
@@ -96,6 +99,13 @@ func (f *engineFlags) connect(cmd *cobra.Command, o *opened, opts *authz.Options
 		if logOptions.Key, err = audit.ReadKey(f.auditKey); err != nil {
 			return err
 		}
+	}
+	if f.maskKey != "" {
+		text, err := textfile.ReadPath(f.maskKey, 1<<10)
+		if err != nil {
+			return err
+		}
+		opts.MaskKey = bytes.TrimSpace(text)
 	}
 	if f.store != "" {
 		if _, err := os.Stat(f.store); f.storeExists && errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(f.store, "=@") && !strings.Contains(f.store, "://") {

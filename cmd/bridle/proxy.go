@@ -88,7 +88,7 @@ func (f *proxyFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	log := logger(cmd)
-	engine := engineFlags{policies: config.Policies, store: config.Store, audit: config.Audit, auditKey: config.AuditKey}
+	engine := engineFlags{policies: config.Policies, store: config.Store, audit: config.Audit, auditKey: config.AuditKey, maskKey: config.MaskKey}
 	o, err := engine.open(cmd, authz.Options{Logger: log})
 	if err != nil {
 		return err

@@ -188,7 +188,7 @@ func (b *Bench) nested(ctx context.Context, tool authz.Action, c Call) (*authz.D
 		return nil, err
 	}
 	defer guard.Close()
-	return guard.Decide(ctx, authz.Request{Principal: c.Principal, Tool: tool.Tool, Args: c.Args, Facts: c.Facts, Nested: true}), nil
+	return guard.Decide(ctx, authz.Request{Principal: c.Principal, Tool: tool.Tool, Args: c.Args, Facts: c.Facts, Parent: new(authz.Decision), Internal: true}), nil
 }
 
 // canvass asks who could vote on a request, and withdraws it.

@@ -38,7 +38,7 @@ type Config struct {
 	// Principal is who calls on stdio. Over HTTP, each token says.
 	Principal authz.Principal
 
-	Policies, Store, Audit, AuditKey string
+	Policies, Store, Audit, AuditKey, MaskKey string
 
 	path               string
 	timeout            time.Duration
@@ -55,7 +55,7 @@ type rule struct {
 }
 
 var configKeys = []string{
-	"version", "upstream", "principal", "policies", "store", "audit", "audit_key",
+	"version", "upstream", "principal", "policies", "store", "audit", "audit_key", "mask_key",
 	"timeout", "resources", "prompts", "default", "tools",
 }
 
@@ -96,6 +96,7 @@ func Read(path string, stdio bool) (*Config, error) {
 	c := &Config{
 		path: path, Upstream: r.upstream(top.Need("upstream")), Principal: authz.Principal{UID: top.Get("principal").UID()},
 		Policies: r.path(top.Need("policies")), Store: r.store(top.Get("store")), Audit: r.path(top.Get("audit")), AuditKey: r.path(top.Get("audit_key")),
+		MaskKey:   r.path(top.Get("mask_key")),
 		timeout:   duration(top.Get("timeout")),
 		resources: oneOf(top.Get("resources"), deny, pass) == pass, prompts: oneOf(top.Get("prompts"), deny, pass) == pass,
 		unlisted: oneOf(top.Get("default"), deny, guard, pass),

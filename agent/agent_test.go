@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/bridle/bridle/agent"
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/frame"
 	"github.com/bridle/bridle/model"
 	"github.com/bridle/bridle/model/testmodel"
 	"github.com/bridle/bridle/tools"
@@ -256,4 +258,40 @@ func TestAgentWithoutToolsMayWriteAboutCalls(t *testing.T) {
 	conv := agent.Ask("How?")
 	same(t, "answer", finish(t, a, conv), text)
 	same(t, "outcomes", outcomes(conv), "UnknownTool")
+}
+
+func TestSuspensionKeepsOpenCallsUnlessAFailureEndsTheRun(t *testing.T) {
+	for failure, want := range map[error]string{nil: "served", errBroken: "ToolFailed Cancelled"} {
+		s, conv := newShop(t), agent.Ask("Go")
+		ctx, stop := context.WithCancelCause(t.Context())
+		s.during = func(context.Context, string) error { stop(frame.ErrSuspended); return failure }
+		_, err := s.agent(config{StopOn: agent.StopOn{Failure: true}}, "pay a, pay b").Run(ctx, "ann", conv)
+		is(t, err, cmp.Or(failure, context.Canceled))
+		same(t, "outcomes", outcomes(conv), want)
+	}
+}
+
+func TestToolSwappedForAWriteDoesNotRunAmongReads(t *testing.T) {
+	s, conv := newShop(t), agent.Ask("Go")
+	swap := func(opts tools.Options) { must(t, s.set.Swap("more", []tools.Tool[string]{s.tool("peek", opts)})) }
+	swap(tools.Options{ReadOnly: true})
+	for e := range s.agent(config{}, "peek a, peek b", "Done.").Stream(t.Context(), "ann", conv) {
+		if e.Kind == agent.CallProposed {
+			swap(tools.Options{})
+		}
+	}
+	same(t, "outcomes", outcomes(conv), "Unavailable Unavailable")
+	s.wantRan("")
+}
+
+func TestImagesOfAResultReachTheModelUpToALimit(t *testing.T) {
+	s, conv := newShop(t), agent.Ask("Go")
+	image := model.Part{Image: &model.Image{MediaType: "image/png", Data: make([]byte, 11<<20)}}
+	photos := tools.New("photos", func(context.Context, string, item) (tools.Output, error) {
+		return tools.Output{Parts: []model.Part{image, image}}, nil
+	}, nil)
+	finish(t, s.agent(config{Tools: s.newSet(photos)}, "photos a", "Done."), conv)
+	parts := conv.Messages()[2].Parts
+	same(t, "the first image", parts[1], image)
+	same(t, "the second is said to be left out", strings.Contains(parts[2].Text, "left out"), true)
 }

@@ -21,23 +21,22 @@ import (
 func (r *run[D]) answerCalls(ctx context.Context) error {
 	for len(r.conv.s.Open) > 0 {
 		var buffer [8]int
-		batch, err := r.nextBatch(ctx, buffer[:0])
+		batch, err := r.nextBatch(buffer[:0])
 		if err == nil && !r.suspended(ctx) {
 			err = r.runBatch(ctx, batch)
-			r.conv.s.Tally = r.meter.read()
-		}
-		if r.suspended(ctx) {
-			return cmp.Or(err, ctx.Err())
+			r.keepTally()
 		}
 		if h, ok := err.(held); ok { //nolint:errorlint // only the loop's own error counts, and not a tool's that wraps it
 			return h.error
 		}
-		if err != nil {
-			r.conv.abandon()
-			return err
+		if r.suspended(ctx) && (err == nil || r.halt != nil || errors.Is(err, ctx.Err())) {
+			return cmp.Or(err, ctx.Err())
 		}
-		r.conv.closeTurn()
-		if err := r.sweep(ctx); err != nil {
+		if err == nil {
+			r.conv.closeTurn()
+			err = r.sweep(ctx)
+		}
+		if err != nil {
 			r.conv.abandon()
 			return err
 		}
@@ -46,7 +45,7 @@ func (r *run[D]) answerCalls(ctx context.Context) error {
 }
 
 // nextBatch returns the positions of the calls to run next, within the limits.
-func (r *run[D]) nextBatch(ctx context.Context, batch []int) ([]int, error) {
+func (r *run[D]) nextBatch(batch []int) ([]int, error) {
 	calls, room := r.conv.calls(), min(r.Limits.Parallel, r.meter.refusalsLeft())
 	for i := r.conv.next; i < len(calls); i++ {
 		open := &r.conv.s.Open[i]
@@ -182,8 +181,8 @@ func (r *run[D]) settle(ctx context.Context, i int, journal authz.Journal, resul
 	switch {
 	case stop != nil:
 		return stop
-	case ctx.Err() != nil && r.conv.s.Ended == running:
-		return ctx.Err()
+	case ctx.Err() != nil && r.conv.s.Ended == running && (!wrote || !r.suspended(ctx)):
+		return ctx.Err() // but a write that outlived a suspension still answers to StopOn
 	case result.Err == nil:
 		return nil
 	case isAnswer:

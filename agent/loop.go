@@ -61,7 +61,7 @@ func (r *run[D]) loop(ctx context.Context) (string, error) {
 // ask sends the model the conversation, with the tools that its user has now.
 // A correction is sent along, but is no part of the conversation.
 func (r *run[D]) ask(ctx context.Context, correction []model.Message) (reply model.Response, err error) {
-	r.conv.s.Tally = r.meter.read() // a listener may save the conversation here
+	r.keepTally() // a listener may save the conversation here
 	if r.emit(Event{Kind: TurnStarted}); ctx.Err() != nil {
 		return reply, ctx.Err()
 	}

@@ -1,7 +1,6 @@
 package agent_test
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -48,15 +47,16 @@ func TestNoMishapLeavesAConversationInvalid(t *testing.T) {
 			}
 			return ctx.Err()
 		}
-		var crashed *agent.Conversation
+		var saved, crashed *agent.Conversation
 		a := s.agent(config{
 			Limits: agent.Limits{Calls: 12, Refusals: 3, HistoryTokens: rapid.SampledFrom([]int{0, 80}).Draw(rt, "history")},
 			StopOn: agent.StopOn{Failure: rapid.Bool().Draw(rt, "stop")},
 			Checkpoint: func(_ context.Context, _ string, conv *agent.Conversation) error {
-				if rapid.IntRange(0, 9).Draw(rt, "checkpoint") == 9 {
+				if rapid.IntRange(0, 4).Draw(rt, "checkpoint") == 4 {
+					crashed = saved
 					return errDown
 				}
-				crashed = reload(rt, conv)
+				saved = reload(rt, conv)
 				return nil
 			},
 			Model: testmodel.Func(func(_ context.Context, req *model.Request) (model.Message, error) {
@@ -75,7 +75,7 @@ func TestNoMishapLeavesAConversationInvalid(t *testing.T) {
 		for range rapid.IntRange(1, 10).Draw(rt, "runs") {
 			var ctx context.Context
 			ctx, cancel = context.WithCancel(t.Context())
-			crashed = nil
+			saved, crashed = nil, nil
 			events, mishap := rapid.IntRange(0, 30).Draw(rt, "events"), rapid.SampledFrom([]string{"", "break", "cancel", "store", "log"}).Draw(rt, "mishap")
 			for _, err := range a.Stream(ctx, "ann", conv) {
 				same(rt, fmt.Sprint(err, " is a panic"), strings.Contains(fmt.Sprint(err), "panicked"), false)
@@ -94,7 +94,10 @@ func TestNoMishapLeavesAConversationInvalid(t *testing.T) {
 			cancel()
 			s.storeDown.Store(false)
 			s.logDown.Store(false)
-			switch rapid.SampledFrom([]string{"add", "approve", "trim", "reload", "crash"}).Draw(rt, "then") {
+			if crashed != nil && rapid.Bool().Draw(rt, "crash") {
+				conv = crashed
+			}
+			switch rapid.SampledFrom([]string{"approve", "add", "trim", "reload"}).Draw(rt, "then") {
 			case "add":
 				conv.Add("More")
 			case "approve":
@@ -103,8 +106,6 @@ func TestNoMishapLeavesAConversationInvalid(t *testing.T) {
 				conv.Trim(rapid.IntRange(0, 100).Draw(rt, "tokens"))
 			case "reload":
 				conv = reload(rt, conv)
-			case "crash":
-				conv = cmp.Or(crashed, conv)
 			}
 		}
 		conv = reload(rt, conv)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/bridle/bridle/internal/bound"
@@ -34,7 +35,7 @@ func (g *Guard) Manifest(ctx context.Context, p Principal, facts Facts) ([]Offer
 	w := world{ctx: ctx, engine: g.engine, principal: p, now: time.Now()}
 	v, err := g.enter(&w)
 	if err == nil {
-		s := v.shelf.Load()
+		s := v.shelf(facts.Trusted).Load()
 		if s != nil && len(s.volatile) == 0 {
 			return s.offers, nil
 		}
@@ -55,12 +56,19 @@ func (g *Guard) ungoverned() []Offer {
 	return offers
 }
 
-// A shelf is a view's last manifest.
+// A shelf is a view's last manifest, for trusted conversations or for the rest.
 type shelf struct {
 	offers []Offer
 	// volatile are the tools whose standing rests on more than the view does:
-	// the time, the conversation or a source. They are judged again each turn.
+	// the time, what was completed or a source. They are judged again each turn.
 	volatile []standing
+}
+
+func (v *view) shelf(trusted bool) *atomic.Pointer[shelf] {
+	if trusted {
+		return &v.trusted
+	}
+	return &v.untrusted
 }
 
 // stock returns the old shelf if it is still right, and otherwise a new one.
@@ -94,7 +102,7 @@ func (g *Guard) stock(w world, v *view, old *shelf, facts Facts) (*shelf, error)
 		}
 	}
 	if w.err == nil {
-		v.shelf.Store(fresh)
+		v.shelf(facts.Trusted).Store(fresh)
 	}
 	return fresh, w.err
 }
@@ -134,7 +142,7 @@ func (w *world) standing(t *tool, p *plan, facts *Facts) standing {
 		} else if permitted = permitted || outcomes&cedarx.True != 0; outcomes == cedarx.True {
 			s.certain = append(s.certain, rule)
 		}
-		s.volatile = s.volatile || rule.Reads.Now || rule.Reads.App || rule.Reads.Untrusted || rule.Reads.Completed
+		s.volatile = s.volatile || rule.Reads.Now || rule.Reads.App || rule.Reads.Completed
 	}
 	s.visible = exists && permitted && !forbidden
 	s.volatile = s.volatile || w.sourced || !w.until.IsZero()

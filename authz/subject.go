@@ -99,7 +99,8 @@ func uids(line []ancestor) []cedar.EntityUID {
 type view struct {
 	subject *subject
 	plans   []atomic.Pointer[plan]
-	shelf   atomic.Pointer[shelf]
+
+	trusted, untrusted atomic.Pointer[shelf]
 }
 
 // enter sets w up under the state in force, and returns its principal's view.

@@ -179,7 +179,8 @@ func (d *describer) enumMethod(doc value.Value, t reflect.Type, method reflect.M
 	if method.Type.NumIn() != 1 || method.Type.NumOut() != 1 || method.Type.Out(0) != reflect.SliceOf(t) {
 		return doc // another method of that name, as protobuf's enums have
 	}
-	values := encoded(func() any { return reflect.New(t).Method(method.Index).Call(nil)[0].Interface() })
+	// By a constant name: by index, the linker would keep every exported method of the program.
+	values := encoded(func() any { return reflect.New(t).MethodByName("Enum").Call(nil)[0].Interface() })
 	if len(values.Items) == 0 {
 		return d.mistake(where, "%s.Enum must return one or more values that can be written as JSON", t)
 	}

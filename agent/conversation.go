@@ -131,7 +131,7 @@ func (c *Conversation) facts(outer *frame.Frame) authz.Facts {
 }
 
 // conclude takes a reply as the answer.
-func (c *Conversation) conclude(reply model.Response) {
+func (c *Conversation) conclude(reply *model.Response) {
 	c.append(storable(reply.Message), note{})
 	if c.s.Ended, c.s.Answer = withAnswer, reply.Message.Text(); reply.Truncated {
 		c.s.Ended = cutOff

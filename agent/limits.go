@@ -159,7 +159,7 @@ const absurd = 1 << 28
 
 // use counts a reply. Tokens that a provider leaves out are estimated where a
 // limit depends on them.
-func (m *meter) use(reply model.Response, req *model.Request, err error) {
+func (m *meter) use(reply *model.Response, req *model.Request, err error) {
 	used, limited := reply.Usage, false
 	for each := m; each != nil; each = each.parent {
 		limited = limited || each.limits.Tokens > 0

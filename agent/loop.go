@@ -42,12 +42,12 @@ func (r *run[D]) loop(ctx context.Context) (string, error) {
 			return "", err
 		}
 		if correction = nil; len(reply.Message.Calls) > 0 {
-			r.conv.propose(reply)
+			r.conv.propose(&reply)
 			continue
 		}
-		fault := r.fault(ctx, reply)
+		fault := r.fault(ctx, &reply)
 		if fault == "" {
-			r.conv.conclude(reply)
+			r.conv.conclude(&reply)
 			continue
 		}
 		r.emit(Event{Kind: Discarded})
@@ -81,7 +81,7 @@ func (r *run[D]) ask(ctx context.Context, correction []model.Message) (reply mod
 	}
 	defer r.contain(ctx, "the model", &err)
 	reply, err = r.Model.Generate(ctx, &r.request, r.deltas())
-	r.meter.use(reply, &r.request, err)
+	r.meter.use(&reply, &r.request, err)
 	r.keepTally()
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()

@@ -10,7 +10,7 @@ import (
 
 // fault says, in words for the model, why a reply without calls is no answer.
 // It returns "" for an answer.
-func (r *run[D]) fault(ctx context.Context, reply model.Response) string {
+func (r *run[D]) fault(ctx context.Context, reply *model.Response) string {
 	text := strings.TrimSpace(reply.Message.Text())
 	switch {
 	case text == "" && reply.Truncated:

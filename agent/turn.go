@@ -20,7 +20,7 @@ import (
 func (c *Conversation) calls() []model.Call { return c.s.History[len(c.s.History)-1].Calls }
 
 // propose opens a turn, and gives each call a key and an id that no other has.
-func (c *Conversation) propose(reply model.Response) {
+func (c *Conversation) propose(reply *model.Response) {
 	m := storable(reply.Message)
 	m.Calls = slices.Clone(m.Calls)
 	c.append(m, note{})

@@ -51,7 +51,7 @@ func Bridle(s Setup) (Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	a, err := agent.New(agent.Config[*Job]{Model: scripted{s.Tools}, Instructions: desk.Instructions, Tools: set})
+	a, err := agent.New(agent.Config[*Job]{Model: &scripted{s.Tools}, Instructions: desk.Instructions, Tools: set})
 	return func(ctx context.Context) error {
 		j := Start(ctx)
 		answer, err := a.Run(ctx, j, agent.Ask(Prompt))
@@ -127,9 +127,9 @@ func tool[In any](s Setup, name string, body func(*Job, In) Reply, opts tools.Op
 // scripted is the model. It fails if it is shown fewer tools than it expects.
 type scripted struct{ tools int }
 
-func (scripted) Name() string { return "workload/scripted" }
+func (*scripted) Name() string { return "workload/scripted" }
 
-func (m scripted) Generate(ctx context.Context, req *model.Request, _ func(model.Delta)) (model.Response, error) {
+func (m *scripted) Generate(ctx context.Context, req *model.Request, _ func(model.Delta)) (model.Response, error) {
 	if len(req.Tools) < m.tools {
 		return model.Response{}, fmt.Errorf("%d tools are visible, not %d", len(req.Tools), m.tools)
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/callid"
 	"github.com/bridle/bridle/internal/frame"
 	"github.com/bridle/bridle/internal/ident"
 	"github.com/bridle/bridle/internal/value"
@@ -34,6 +35,7 @@ func (c *Conversation) propose(reply *model.Response) {
 		}
 		c.s.Open = append(c.s.Open, openCall{Key: ident.New(), State: queued})
 	}
+	c.s.History[len(c.s.History)-1].Reasoning = callid.Follow(m.Reasoning, reply.Message.Calls, m.Calls)
 	// A reply cut off before a call's first argument must not pass for a call with none.
 	if last := &m.Calls[len(m.Calls)-1]; reply.Truncated && last.Args == "{}" {
 		last.Args = "{"

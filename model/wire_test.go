@@ -12,6 +12,7 @@ import (
 	"github.com/bridle/bridle/agent"
 	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/internal/wiremock"
+	"github.com/bridle/bridle/model"
 	"github.com/bridle/bridle/model/tiers"
 	"github.com/bridle/bridle/tools"
 )
@@ -252,4 +253,25 @@ func TestAfterApprovalTheStoredCallRunsOnce(t *testing.T) {
 			t.Errorf("the model was asked %d times", n)
 		}
 	})
+}
+
+func TestASignatureFollowsACallThatTheAgentRenames(t *testing.T) {
+	signed := wiremock.Reply{Body: wiremock.Events(`{"choices":[{"finish_reason":"tool_calls","delta":{` +
+		`"reasoning_details":[{"type":"reasoning.encrypted","id":"same","data":"signature"}],` +
+		`"tool_calls":[{"id":"same","function":{"name":"pay"}}]}}]}`)}
+	server := wiremock.Raw(t, tiers.OpenRouter, signed, signed, done.on(tiers.OpenRouter))
+	a, err := agent.New(agent.Config[string]{Model: server.Model()})
+	conv := agent.Ask("Go")
+	if err == nil {
+		_, err = a.Run(t.Context(), "ann", conv)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	first, second := conv.Messages()[1], conv.Messages()[3]
+	for _, m := range []model.Message{first, second} {
+		if !strings.Contains(string(m.Reasoning.Details), `"id":"`+m.Calls[0].ID+`"`) || first.Calls[0].ID == second.Calls[0].ID {
+			t.Errorf("call %s has the reasoning %s", m.Calls[0].ID, m.Reasoning.Details)
+		}
+	}
 }

@@ -26,6 +26,7 @@ type openRouterRequest struct {
 	MaxTokens       int `json:"max_tokens"`
 	Reasoning       struct{ Effort model.Effort }
 	Provider        json.RawMessage
+	Plugins         json.RawMessage
 	ReasoningEffort model.Effort    `json:"reasoning_effort"`
 	StreamOptions   json.RawMessage `json:"stream_options"`
 }
@@ -242,9 +243,11 @@ func (o *openRouterWriter) finish(resp model.Response, started bool) {
 }
 
 func (o *openRouterWriter) fail(status int, reason string, started bool) {
-	body := encode(object{"error": object{"code": status, "message": reason}})
+	failure := object{"error": object{"code": status, "message": reason}}
+	body := encode(failure)
 	if started {
-		body = Events(body)
+		failure["choices"] = []object{{"index": 0, "delta": object{"content": ""}, "finish_reason": "error"}}
+		body = Events(encode(failure))
 	}
 	_, _ = io.WriteString(o.w, body)
 }

@@ -31,7 +31,8 @@ type Options struct {
 	// takes. The default is localhost:11434.
 	URL string
 	// NumCtx is the size of the context in tokens. The default is 16,384, as
-	// a few tools and results fill the daemon's own 4,096.
+	// a few tools and results fill the 4,096 that the daemon gives a small machine.
+	// It overrides the daemon's and the model's own setting.
 	NumCtx int
 	Retry  model.Retry
 	// HTTPClient sends the requests, if set. Redirects are never followed.
@@ -55,7 +56,10 @@ func New(name string, opts *Options) (model.Model, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("ollama: %w", err)
 	}
-	return &client{name: name, numCtx: cmp.Or(opts.NumCtx, 16384), sender: sender, api: api.NewClient(base, wire.Client(opts.HTTPClient))}, nil
+	return &client{
+		name: name, numCtx: cmp.Or(opts.NumCtx, 16384), sender: sender, api: api.NewClient(base, wire.Client(opts.HTTPClient)),
+		paid: daemon.InCloud(name) || base.Hostname() == daemon.CloudHost,
+	}, nil
 }
 
 type client struct {
@@ -63,6 +67,8 @@ type client struct {
 	numCtx int
 	sender *wire.Sender
 	api    *api.Client
+	// paid is for a cloud model, whose replies the daemon relays with no mark.
+	paid bool
 }
 
 func (c *client) Name() string { return c.sender.Name }
@@ -95,7 +101,7 @@ func (c *client) Generate(ctx context.Context, req *model.Request, stream func(m
 			return model.Response{}, c.explain(err)
 		}
 		resp := model.Response{
-			Usage:     model.Usage{InputTokens: max(0, last.PromptEvalCount), OutputTokens: max(0, last.EvalCount), CostUnknown: last.RemoteHost != ""},
+			Usage:     model.Usage{InputTokens: max(0, last.PromptEvalCount), OutputTokens: max(0, last.EvalCount), CostUnknown: c.paid || last.RemoteHost != ""},
 			Truncated: last.DoneReason == "length",
 			Model:     last.Model,
 		}

@@ -108,6 +108,19 @@ func TestABrokenReplyIsVoidAndTriedAgain(t *testing.T) {
 	}
 }
 
+func TestACloudModelIsNotTakenToBeFree(t *testing.T) {
+	server := wiremock.Raw(t, tiers.Ollama, lines(done))
+	for name, paid := range map[string]bool{"m:cloud": true, "m:120b-Cloud": true, "m:8b:cloud": true, "word-cloud": false, "box:1/word-cloud": false, "m:8b": false} {
+		m, err := ollama.New(name, &ollama.Options{URL: server.URL})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if resp, err := m.Generate(t.Context(), ask("hi"), nil); err != nil || resp.Usage.CostUnknown != paid {
+			t.Errorf("%s: got %+v, %v", name, resp.Usage, err)
+		}
+	}
+}
+
 func TestFailuresSayWhatToDo(t *testing.T) {
 	for _, tt := range []struct {
 		reply    wiremock.Reply

@@ -29,6 +29,14 @@ func TestFailuresAreClassedAndRetriedOnlyWhereThatHelps(t *testing.T) {
 		{402, `{"error":{"message":"Insufficient credits"}}`, model.ErrCredit, "Insufficient credits"},
 		{403, `{"error":{"message":"Key limit exceeded"}}`, model.ErrCredit, "Key limit"},
 		{403, `{"error":{"message":"No","metadata":{"reasons":["violence"]}}}`, model.ErrContentFilter, "violence"},
+		{402, `{"error":{"message":"Over","metadata":{"limit_source":"openrouter_in_flight_budget","remedy_hint":"Wait."}}}`, model.ErrRate, "Over (Wait.)"},
+		{402, `{"error":{"message":"Over","metadata":{"limit_source":"openrouter_credits"}}}`, model.ErrCredit, "Over"},
+		{403, `{"error":{"message":"Over","metadata":{"limit_source":"openrouter_workspace_budget"}}}`, model.ErrCredit, "Over"},
+		{400, `{"error":{"message":"Over","metadata":{"error_type":"token_limit_exceeded"}}}`, model.ErrCredit, "Over"},
+		{403, `{"error":{"message":"Request blocked: prompt injection patterns detected"}}`, model.ErrContentFilter, "injection"},
+		{403, `{"error":{"message":"No","metadata":{"error_type":"refusal"}}}`, model.ErrContentFilter, "No"},
+		{403, `{"error":{"message":"No","metadata":{"error_type":"content_policy_violation"}}}`, model.ErrContentFilter, "No"},
+		{404, `{"error":{"message":"No endpoints found that can handle the requested parameters."}}`, model.ErrRejected, "Settings.Temperature"},
 		{429, `{"error":{"message":"Quota","code":"insufficient_quota"}}`, model.ErrCredit, "Quota"},
 		{429, ``, model.ErrRate, "Too Many Requests"},
 		{408, ``, model.ErrTransient, "(408)"},
@@ -67,6 +75,26 @@ func TestARetryVoidsWhatWasStreamed(t *testing.T) {
 	}
 	if want := (model.Usage{Cost: 1, CostUnknown: true}); resp.Usage != want {
 		t.Errorf("got %+v, though the broken attempt had a cost too", resp.Usage)
+	}
+}
+
+func TestAReplyEndedWithAnErrorIsFreeUnlessTheKeyMayBeTheAccountsOwn(t *testing.T) {
+	const failure = `{"error":{"code":502,"message":"lost"},"choices":[{"index":0,"delta":{"content":""},"finish_reason":"error"}]}`
+	failed := wiremock.Reply{Body: wiremock.Events(delta(`"content":"Refunding"`), failure)}
+	whole := func(usage string) wiremock.Reply {
+		return wiremock.Reply{Body: wiremock.Events(finish("stop"), `{"usage":{`+usage+`}}`)}
+	}
+	for name, tt := range map[string]struct {
+		retry wiremock.Reply
+		want  model.Usage
+	}{
+		"paid with credit":    {whole(`"cost":1`), model.Usage{Cost: 1}},
+		"paid with own key":   {whole(`"cost":0,"is_byok":true,"cost_details":{"upstream_inference_cost":1}`), model.Usage{Cost: 1, CostUnknown: true}},
+		"never a whole reply": {failed, model.Usage{CostUnknown: true}},
+	} {
+		if resp, err := wiremock.Raw(t, tiers.OpenRouter, failed, tt.retry).Model().Generate(t.Context(), ask(), nil); resp.Usage != tt.want {
+			t.Errorf("%s: got %+v, %v", name, resp.Usage, err)
+		}
 	}
 }
 

@@ -105,20 +105,37 @@ func (c *client) Generate(ctx context.Context, req *model.Request, stream func(m
 	if err != nil {
 		return model.Response{}, c.sender.Explain(err)
 	}
-	return c.sender.Send(ctx, stream, func(ctx context.Context, piece func(model.Delta)) (model.Response, error) {
+	// OpenRouter does not bill a reply that it ends with an error, but a provider
+	// may bill the account's own key. Only a later, whole reply shows which it was.
+	doubt := false
+	resp, err := c.sender.Send(ctx, stream, func(ctx context.Context, piece func(model.Delta)) (model.Response, error) {
 		// The SDK's own types lose reasoning and quote exact numbers, and its
 		// accumulator fuses calls, so both bodies are ours.
 		var resp *http.Response
 		_, err := c.service.New(ctx, openai.ChatCompletionNewParams{},
 			option.WithRequestBody("application/json", body), option.WithResponseBodyInto(&resp))
 		if err != nil {
-			return model.Response{}, err
+			return model.Response{}, advise(err)
 		}
 		defer resp.Body.Close()
 		r := reply{piece: piece}
 		if err := r.read(resp.Body); err != nil {
+			if r.failed && r.usage.CostUnknown && !r.ownKey && !c.plain {
+				doubt, r.usage.CostUnknown = true, false
+			}
 			return model.Response{Usage: r.usage}, err
 		}
+		doubt = doubt && r.ownKey
 		return r.response(req, c.Name()), nil
 	})
+	resp.Usage.CostUnknown = resp.Usage.CostUnknown || doubt
+	return resp, err
+}
+
+// advise adds the mend to a failure that our own require_parameters brings about.
+func advise(err error) error {
+	if e, ok := errors.AsType[*model.Error](err); ok && e.Status == http.StatusNotFound && strings.Contains(e.Reason, "requested parameters") {
+		e.Reason += " (a request with tools needs a provider that takes every setting: leave Settings.Temperature and Settings.Reasoning unset, or choose another model)"
+	}
+	return err
 }

@@ -77,6 +77,12 @@ func (b *block) continuedBy(piece wire.Object) bool {
 	return true
 }
 
+// unsigned reports whether b is thinking of Claude's that stopped before its
+// signature. Claude would refuse every later request that held it.
+func (b *block) unsigned() bool {
+	return b.field == "text" && b.fields.Text("format") == "anthropic-claude-v1" && !present(b.fields.Get("signature"))
+}
+
 func (r *reasoning) whole(provider string) *model.Reasoning {
 	if r.text.Len() == 0 && len(r.blocks) == 0 {
 		return nil
@@ -84,13 +90,16 @@ func (r *reasoning) whole(provider string) *model.Reasoning {
 	out := &model.Reasoning{Provider: provider, Text: r.text.String()}
 	var details []json.RawMessage
 	for _, b := range r.blocks {
+		if b.unsigned() {
+			continue
+		}
 		if b.text.Len() > 0 {
 			joined, _ := json.Marshal(b.text.String()) // a string always encodes
 			b.fields.Set(b.field, joined)
 		}
 		details = append(details, b.fields.JSON())
 	}
-	if details != nil {
+	if len(r.blocks) > 0 {
 		out.Details = wire.Array(details)
 	} else if r.content {
 		out.Details = json.RawMessage(fromReasoningContent)

@@ -30,10 +30,32 @@ type chunk struct {
 		NativeReason string `json:"native_finish_reason"`
 		Error        json.RawMessage
 	}
-	Usage *struct {
-		PromptTokens     int `json:"prompt_tokens"`
-		CompletionTokens int `json:"completion_tokens"`
-		Cost             *float64
+	Usage *usage
+}
+
+type usage struct {
+	PromptTokens     int `json:"prompt_tokens"`
+	CompletionTokens int `json:"completion_tokens"`
+	// With the account's own key to a provider, Cost is only OpenRouter's fee,
+	// and the provider bills Upstream. Without one, Cost includes Upstream.
+	Cost    *float64
+	OwnKey  bool `json:"is_byok"`
+	Details struct {
+		Upstream *float64 `json:"upstream_inference_cost"`
+	} `json:"cost_details"`
+}
+
+// cost returns what is known of the cost, and whether that is all of it.
+func (u *usage) cost() (dollars float64, whole bool) {
+	switch upstream := u.Details.Upstream; {
+	case u.Cost == nil || *u.Cost < 0:
+		return 0, false
+	case !u.OwnKey:
+		return *u.Cost, true
+	case upstream == nil || *upstream < 0:
+		return *u.Cost, false
+	default:
+		return *u.Cost + *upstream, true
 	}
 }
 
@@ -74,6 +96,9 @@ type reply struct {
 	model     string
 	usage     model.Usage
 	priced    bool
+	ownKey    bool
+	// failed reports that the server itself ended the reply with an error.
+	failed bool
 }
 
 // read succeeds only if the reply came whole.
@@ -141,10 +166,13 @@ func (r *reply) add(data []byte) error {
 	if u := c.Usage; u != nil { // a running total, not an increment
 		r.usage.InputTokens = max(r.usage.InputTokens, u.PromptTokens)
 		r.usage.OutputTokens = max(r.usage.OutputTokens, u.CompletionTokens)
-		if u.Cost != nil && *u.Cost >= 0 {
-			r.usage.Cost, r.usage.CostUnknown, r.priced = max(r.usage.Cost, *u.Cost), false, true
+		cost, whole := u.cost()
+		r.usage.Cost, r.ownKey = max(r.usage.Cost, cost), r.ownKey || u.OwnKey
+		if whole {
+			r.usage.CostUnknown, r.priced = false, true
 		}
 	}
+	r.failed = len(c.Choices) > 0 && c.Choices[0].FinishReason == "error"
 	if present(c.Error) {
 		return wire.Failure(0, string(c.Error))
 	}

@@ -169,8 +169,12 @@ func TestUsageIsNotDoubledAndAnUnknownCostIsNotZero(t *testing.T) {
 	for cost, want := range map[string]model.Usage{
 		`,"cost":0.25`: {InputTokens: 7, OutputTokens: 3, Cost: 0.25},
 		`,"cost":0`:    {InputTokens: 7, OutputTokens: 3},
-		`,"cost":-1`:   {InputTokens: 7, OutputTokens: 3, CostUnknown: true},
-		``:             {InputTokens: 7, OutputTokens: 3, CostUnknown: true},
+		`,"cost":1,"is_byok":true,"cost_details":{"upstream_inference_cost":19}`: {InputTokens: 7, OutputTokens: 3, Cost: 20},
+		`,"cost":1,"is_byok":true,"cost_details":null`:                           {InputTokens: 7, OutputTokens: 3, Cost: 1, CostUnknown: true},
+		`,"cost":1,"is_byok":false,"cost_details":{"upstream_inference_cost":1}`: {InputTokens: 7, OutputTokens: 3, Cost: 1},
+
+		`,"cost":-1`: {InputTokens: 7, OutputTokens: 3, CostUnknown: true},
+		``:           {InputTokens: 7, OutputTokens: 3, CostUnknown: true},
 	} {
 		resp, err := canned(wiremock.Events(tokens+cost+"}}", finish("stop"), tokens+cost+"}}")).generate(t, nil)
 		if resp.Usage != want {

@@ -27,9 +27,14 @@ type request struct {
 	Reasoning   struct {
 		Effort model.Effort `json:"effort"`
 	} `json:"reasoning,omitzero"`
-	ReasoningEffort model.Effort `json:"reasoning_effort,omitempty"`
-	Provider        provider     `json:"provider,omitzero"`
+	ReasoningEffort model.Effort    `json:"reasoning_effort,omitempty"`
+	Provider        provider        `json:"provider,omitzero"`
+	Plugins         json.RawMessage `json:"plugins,omitempty"`
 }
+
+// noCompression makes an overflow an error. For a small context, OpenRouter
+// would otherwise cut the middle out of the conversation.
+const noCompression = `[{"id":"context-compression","enabled":false}]`
 
 type provider struct {
 	RequireParameters bool     `json:"require_parameters,omitempty"`
@@ -106,6 +111,7 @@ func (c *client) encode(req *model.Request) ([]byte, error) {
 	} else {
 		out.Reasoning.Effort = req.Settings.Reasoning
 		out.Provider.RequireParameters = len(req.Tools) > 0
+		out.Plugins = json.RawMessage(noCompression)
 	}
 	for _, t := range req.Tools {
 		out.Tools = append(out.Tools, tool{Type: "function", Function: t})
@@ -172,6 +178,7 @@ func (c *client) message(m model.Message) message {
 		switch {
 		case string(r.Details) == fromReasoningContent:
 			out.ReasoningContent = r.Text
+		case string(r.Details) == "[]": // it was unsigned, and its text would be refused too
 		case len(r.Details) > 0 && json.Valid(r.Details):
 			out.ReasoningDetails = r.Details
 		case !c.plain:

@@ -49,6 +49,7 @@ func TestOnlyWhatWasSetIsSent(t *testing.T) {
 		head   = `{"model":"mock","messages":[{"role":"user","content":"hi"}],`
 		tools  = `"tools":[{"type":"function","function":{"name":"a","description":"","parameters":{"type":"object","properties":{}}}}],`
 		stream = `"stream":true,"stream_options":{"include_usage":true}`
+		whole  = `,"plugins":[{"id":"context-compression","enabled":false}]}`
 	)
 	all := model.Settings{Temperature: new(0.0), MaxTokens: 9, Reasoning: model.EffortHigh}
 	routing := openrouter.Routing{Only: []string{"p"}, Sort: "price", NoFallbacks: true, NoDataCollection: true, ZeroDataRetention: true}
@@ -58,9 +59,9 @@ func TestOnlyWhatWasSetIsSent(t *testing.T) {
 		settings model.Settings
 		want     string
 	}{
-		{want: head + stream + "}"},
+		{want: head + stream + whole},
 		{openrouter.Options{Routing: routing}, 1, all, head + tools + stream + `,"temperature":0,"max_tokens":9,"reasoning":{"effort":"high"},` +
-			`"provider":{"require_parameters":true,"only":["p"],"sort":"price","allow_fallbacks":false,"data_collection":"deny","zdr":true}}`},
+			`"provider":{"require_parameters":true,"only":["p"],"sort":"price","allow_fallbacks":false,"data_collection":"deny","zdr":true}` + whole},
 		{openrouter.Options{Plain: true}, 1, all, head + tools + stream + `,"temperature":0,"max_tokens":9,"reasoning_effort":"high"}`},
 	} {
 		req := ask()
@@ -136,6 +137,39 @@ func TestReasoningGoesBackOnlyToItsModel(t *testing.T) {
 		req.Messages[1].Reasoning.Provider = "openrouter/another"
 		if body := sent(t, openrouter.Options{}, req); strings.Contains(body, "reasoning") {
 			t.Errorf("sent another model's reasoning: %s", body)
+		}
+	}
+}
+
+func TestClaudesUnsignedThinkingDoesNotGoBack(t *testing.T) {
+	const (
+		signed   = `{"type":"reasoning.text","text":"One.","signature":"s","format":"anthropic-claude-v1","index":0}`
+		unsigned = `{"type":"reasoning.text","text":"Tw","signature":"","format":"anthropic-claude-v1","index":1}`
+	)
+	for blocks, want := range map[string]string{
+		unsigned:                `"content":"Hi"}`,
+		signed + "," + unsigned: `"content":"Hi","reasoning_details":[` + signed + `]}`,
+	} {
+		req, reply := ask(), wiremock.Events(delta(`"content":"Hi","reasoning_details":[`+blocks+`]`), finish("length"))
+		resp, err := wiremock.Raw(t, tiers.OpenRouter, wiremock.Reply{Body: reply}).Model().Generate(t.Context(), req, nil)
+		req.Messages = append(req.Messages, resp.Message)
+		if body := sent(t, openrouter.Options{}, req); err != nil || !strings.Contains(body, want) {
+			t.Errorf("want %s in %s, %v", want, body, err)
+		}
+	}
+}
+
+func TestASignatureFollowsACallWhoseIDIsMended(t *testing.T) {
+	turn := model.Message{
+		Role: model.RoleAssistant, Calls: []model.Call{{ID: "same", Name: "a"}},
+		Reasoning: &model.Reasoning{Provider: "openrouter/" + wiremock.Name, Details: []byte(`[{"id":"same"}]`)},
+	}
+	req := ask()
+	req.Messages = append(req.Messages, turn, turn)
+	body := sent(t, openrouter.Options{}, req)
+	for _, id := range []string{"same", "id0000001"} {
+		if want := `"reasoning_details":[{"id":"` + id + `"}]},{"role":"tool","content":"(no result was recorded)","tool_call_id":"` + id; !strings.Contains(body, want) {
+			t.Errorf("want %s in %s", want, body)
 		}
 	}
 }

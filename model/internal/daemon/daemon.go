@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -17,10 +18,22 @@ import (
 	"github.com/bridle/bridle/model/internal/wire"
 )
 
+// CloudHost serves Ollama's paid models.
+const CloudHost = "ollama.com"
+
+// InCloud reports whether a daemon hands the model of that name to the cloud.
+func InCloud(name string) bool {
+	_, tag, _ := strings.Cut(strings.ToLower(strings.TrimSpace(path.Base(name))), ":")
+	return tag == "cloud" || strings.HasSuffix(tag, ":cloud") || strings.HasSuffix(tag, "-cloud")
+}
+
 // Address reads a daemon's address as people write it: with or without scheme,
 // host and port, and perhaps with the path of one of its APIs.
 func Address(address string) (*url.URL, error) {
-	address = strings.TrimSpace(address)
+	// As Ollama's own command does, it sheds quotes, and reaches the cloud by TLS.
+	if address = strings.Trim(strings.TrimSpace(address), `"'`); address == CloudHost {
+		address = "https://" + CloudHost
+	}
 	if ip := net.ParseIP(address); ip != nil {
 		address = net.JoinHostPort(address, "11434")
 	}
@@ -84,8 +97,7 @@ func Pick(ctx context.Context, base *url.URL, httpClient *http.Client, pin strin
 	}
 	var failure error
 	for _, m := range list.Models {
-		if m.RemoteHost != "" || m.RemoteModel != "" || strings.HasSuffix(m.Name, ":cloud") || strings.HasSuffix(m.Name, "-cloud") ||
-			strings.Contains(strings.ToLower(m.Name), "embed") {
+		if m.RemoteHost != "" || m.RemoteModel != "" || InCloud(m.Name) || strings.Contains(strings.ToLower(m.Name), "embed") {
 			continue
 		}
 		ok, err := callsTools(m.Name)

@@ -72,6 +72,8 @@ func Failure(status int, detail string) *model.Error {
 		Code     json.RawMessage
 		Metadata struct {
 			Raw       json.RawMessage
+			Limit     string `json:"limit_source"`
+			Remedy    string `json:"remedy_hint"`
 			Reasons   []string
 			ErrorType string `json:"error_type"`
 			Provider  string `json:"provider_name"`
@@ -90,7 +92,23 @@ func Failure(status int, detail string) *model.Error {
 		reason += " (flagged for " + strings.Join(e.Metadata.Reasons, ", ") + ")"
 	}
 	words := strings.ReplaceAll(strings.ToLower(reason+" "+code+" "+e.Type+" "+e.Metadata.ErrorType), "_", " ")
-	return &model.Error{Class: class(status, words), Status: status, Reason: reason}
+	if e.Metadata.Remedy != "" {
+		reason += " (" + e.Metadata.Remedy + ")"
+	}
+	return &model.Error{Class: cmp.Or(coded(e.Metadata.Limit), coded(e.Metadata.ErrorType), class(status, words)), Status: status, Reason: reason}
+}
+
+// coded returns the class of those codes of OpenRouter's whose status misleads.
+func coded(code string) error {
+	switch code {
+	case "openrouter_in_flight_budget": // a 402 that passes once other requests have settled
+		return model.ErrRate
+	case "openrouter_key_limit", "openrouter_workspace_budget", "openrouter_guardrail_budget", "token_limit_exceeded":
+		return model.ErrCredit
+	case "refusal":
+		return model.ErrContentFilter
+	}
+	return nil
 }
 
 // class goes by the status where that is unambiguous, and otherwise by the words.
@@ -108,7 +126,7 @@ func class(status int, words string) error {
 	case status == http.StatusRequestEntityTooLarge,
 		says("context length", "context window", "context size", "context limit", "prompt is too long", "prompt too long", "input is too long", "input token count"):
 		return model.ErrContextTooLong
-	case status < 500 && says("flagged", "moderation", "content filter", "content policy", "content management policy", "prohibited content"):
+	case status < 500 && says("flagged", "moderation", "content filter", "content policy", "content management policy", "prohibited content", "request blocked"):
 		return model.ErrContentFilter
 	case status == http.StatusForbidden, status == 0 && says("invalid api key", "authentication"):
 		return model.ErrAuthentication

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/bridle/bridle/internal/callid"
 	"github.com/bridle/bridle/model"
 )
 
@@ -59,7 +60,8 @@ func appendTurn(to []model.Message, turn model.Message, results []model.Message,
 		filler = "(no reply)"
 	}
 	turn.Parts = content(slices.DeleteFunc(slices.Clone(turn.Parts), func(p model.Part) bool { return p.Image != nil }), filler)
-	turn.Calls = slices.Clone(turn.Calls)
+	proposed, at := turn.Calls, len(to)
+	turn.Calls = slices.Clone(proposed)
 	to = append(to, turn)
 	for i, call := range turn.Calls {
 		parts := content(nil, "(no result was recorded)")
@@ -75,6 +77,7 @@ func appendTurn(to []model.Message, turn model.Message, results []model.Message,
 		turn.Calls[i] = call
 		to = append(to, model.Message{Role: model.RoleTool, CallID: call.ID, Tool: call.Name, Parts: parts})
 	}
+	to[at].Reasoning = callid.Follow(turn.Reasoning, proposed, turn.Calls)
 	return to
 }
 

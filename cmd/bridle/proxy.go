@@ -142,7 +142,7 @@ func (f *proxyFlags) checkHTTP(cmd *cobra.Command, stdio bool) (*tokens.File, er
 func (f *proxyFlags) serveHTTP(cmd *cobra.Command, handler *mcpx.Handler[authz.Principal], log *slog.Logger) error {
 	// No limit is set on writing, since answers and changes are streamed.
 	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	server.RegisterOnShutdown(handler.Close)

@@ -77,7 +77,9 @@ func (m *Mirror[D]) body(c candidate) func(context.Context, D, json.RawMessage) 
 		case err == nil:
 			return read(result, secrets, relay)
 		case answered:
-			relay.keep(nil, refused)
+			if relay.keep(nil, refused); !x.delivered.Load() {
+				return tools.Output{}, tools.Errorf("Its server did not take the call, so %w: %s", tools.ErrNoEffect, refused.Message)
+			}
 			return tools.Output{}, tools.Errorf("Its server said: %s", refused.Message)
 		case errors.Is(err, errChanged):
 			return tools.Output{}, tools.Errorf("Its server has changed or removed it, so %w.", tools.ErrNoEffect)
@@ -125,10 +127,9 @@ func (m *Mirror[D]) send(ctx context.Context, c candidate, credentials Credentia
 				return errChanged
 			}
 			_, err = s.CallTool(x.in(ctx), params)
-			if result, err = s.answer(x, err); x.response.Load() == nil && ctx.Err() == nil {
-				m.Upstream.drop(s)
-			} else if err != nil && !x.delivered.Load() {
-				m.Upstream.drop(s) // such as a session that the server has forgotten
+			result, err = s.answer(x, err)
+			if err != nil && ctx.Err() == nil && (x.response.Load() == nil || !x.delivered.Load()) {
+				m.Upstream.drop(s) // it is broken, or the server has forgotten it
 			}
 			return err
 		})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	strictjson "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -65,7 +66,7 @@ func parseDefinition(text json.RawMessage) *Definition {
 	case input.Kind != value.Object || kind.Kind != value.Absent && kind.Text != "object":
 		d.Err = errors.New("its input schema does not describe an object")
 	default:
-		d.Parameters = With(input, "type", value.Str("object")).Append(nil)
+		d.Parameters = With(unmasked(input), "type", value.Str("object")).Append(nil)
 		d.Schema, d.Err = schema.Compile(d.Parameters)
 	}
 	if d.Err == nil {
@@ -74,6 +75,19 @@ func parseDefinition(text json.RawMessage) *Definition {
 		d.ReadOnly, d.Idempotent = hint("readOnlyHint") && !d.Destructive, hint("idempotentHint")
 	}
 	return d
+}
+
+// unmasked returns a schema with no x-mask keyword, by which a server could hide
+// arguments from the audit log.
+func unmasked(v value.Value) value.Value {
+	if v.Get("x-mask").Kind == value.String {
+		v = With(v, "x-mask", value.Value{})
+	}
+	v.Items = slices.Clone(v.Items)
+	for i, item := range v.Items {
+		v.Items[i] = unmasked(item)
+	}
+	return v
 }
 
 // Loose reports whether strict decoding would refuse calls that the tool takes:

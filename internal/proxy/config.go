@@ -131,18 +131,29 @@ func (r *reader) upstream(n yamlfile.Node) mcpx.Endpoint {
 		command.Problemf("command is not run by a shell: list the program and each argument, as in [npx, some-server, /srv]")
 	}
 	for name, v := range m.Get("env").Mapping().All() {
-		e.Env[name] = expand(v)
+		e.Env[name] = credential(name, v)
 	}
 	for name, v := range m.Get("headers").Mapping().All() {
+		text := credential(name, v)
 		if e.Header.Get(name) != "" {
 			v.Problemf("the header %.80q is given twice, since case does not count", name)
 		}
-		e.Header.Set(name, expand(v))
+		e.Header.Set(name, text)
 	}
 	if err := e.Check(); err != nil && n.Present() && len(r.Problems()) == before {
 		n.Problemf("upstream: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	return e
+}
+
+// credential reads a header or a variable. One that is miswritten may have its
+// key in the name, so the name is not quoted.
+func credential(name string, n yamlfile.Node) string {
+	if n.IsNull() || strings.ContainsAny(name, " =:") {
+		n.Problemf("write each header or variable as NAME: VALUE, with a space after the colon")
+		return ""
+	}
+	return expand(n)
 }
 
 func readRule(name string, n yamlfile.Node) *rule {

@@ -99,8 +99,7 @@ func (p *Proxy) checkRules(listed []*mcpx.Definition) error {
 			continue
 		}
 		if d := listed[i]; d.Err == nil && r.mode == guard && (r.pin == "" || r.pin == d.Pin) && r.action+r.resource != "" {
-			plan, _ := p.plan(d)
-			action := authz.Action{Tool: plan.Name, ID: plan.Options.Action, Resource: plan.Options.Resource, Parameters: d.Parameters}
+			action := authz.Action{Tool: mcpx.DistinctName(d.Name), ID: r.action, Resource: r.resource, Parameters: d.Parameters}
 			for _, problem := range authz.Check(noPolicy{}, []authz.Action{action}) {
 				if !problem.Warning && problem.File == "" && strings.HasPrefix(problem.Message, "tool ") {
 					mistake(problem.Message)
@@ -127,6 +126,9 @@ func (p *Proxy) plan(d *mcpx.Definition) (*mcpx.Plan, error) {
 	r := p.ruleFor(d.Name)
 	if r.mode == deny {
 		return nil, nil
+	}
+	if r.resource == "" && strings.ContainsAny(d.Name, `{}"`) {
+		return nil, errors.New("its name cannot stand for an action and a resource: give it both in the config")
 	}
 	return &mcpx.Plan{Name: mcpx.DistinctName(d.Name), Pin: r.pin, Options: tools.Options{
 		Description: d.Description, Action: cmp.Or(r.action, d.Name), Creates: r.creates,

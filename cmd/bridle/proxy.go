@@ -24,13 +24,12 @@ import (
 )
 
 type proxyFlags struct {
+	// The config fills in the engine's, and the rest are for HTTP.
+	serveFlags
+	hosts []string
+
 	config string
 	init   bool
-
-	listen, tokens  string
-	hosts           []string
-	tlsCert, tlsKey string
-	plainHTTP       bool
 }
 
 func proxyCommand() *cobra.Command {
@@ -88,8 +87,8 @@ func (f *proxyFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	log := logger(cmd)
-	engine := engineFlags{policies: config.Policies, store: config.Store, audit: config.Audit, auditKey: config.AuditKey, maskKey: config.MaskKey}
-	o, err := engine.open(cmd, authz.Options{Logger: log})
+	f.engineFlags = engineFlags{policies: config.Policies, store: config.Store, audit: config.Audit, auditKey: config.AuditKey, maskKey: config.MaskKey}
+	o, err := f.open(cmd, authz.Options{Logger: log})
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
 		{"", "upstream"},
 		{"version: 2\nnovelty: 1", `:1: it has version "2"`},
-		{good + "defualt: pass", `:4: the file has the unknown key "defualt"`},
+		{good + "defaults: pass", `:4: the file has the unknown key "defaults"`},
 		{good + "default: allow", `:4: "allow" must be deny, guard or pass`},
 		{good + "default:", ":4: "},
 		{good + "store:", ":4: "},
@@ -46,7 +46,7 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		{good + "timeout: 30", ":4: timeout must be a time with its unit"},
 		{good + "audit_key: key", ":4: audit_key needs audit"},
 		{good + "resources: guard", `:4: "guard" must be deny or pass`},
-		{good + "tools:\n  echo: gaurd", `:5: "gaurd" must be deny, guard or pass (did you mean guard?)`},
+		{good + "tools:\n  echo: guards", `:5: "guards" must be deny, guard or pass (did you mean guard?)`},
 		{good + "tools:\n  echo:", ":5: "},
 		{good + "tools:\n  echo: deny\n  echo: pass", ":6: "},
 		{good + "tools:\n  echo: {action: a}", ":5: "},

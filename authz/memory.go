@@ -5,6 +5,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,6 +21,10 @@ type memoryStore struct {
 	byKey    map[string]*memoryNode
 	root     *memoryNode
 	expiring expiryHeap
+
+	// version is the entry under grantsVersion. Every call reads it, and even a
+	// read lock would have the cores take turns.
+	version atomic.Pointer[memoryNode]
 }
 
 // A memoryNode is an entry in a treap: a search tree by key that stays shallow
@@ -33,12 +38,16 @@ type memoryNode struct {
 }
 
 func (m *memoryStore) Get(_ context.Context, key string) (string, error) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if n := m.byKey[key]; n != nil {
-		return n.Value, nil
+	n := m.version.Load()
+	if key != grantsVersion {
+		m.mu.RLock()
+		defer m.mu.RUnlock()
+		n = m.byKey[key]
 	}
-	return "", nil
+	if n == nil {
+		return "", nil
+	}
+	return n.Value, nil
 }
 
 func (m *memoryStore) Scan(_ context.Context, from, to string, limit int) ([]StoreEntry, error) {
@@ -72,6 +81,7 @@ func (m *memoryStore) Update(ctx context.Context, _ []string, change func(StoreR
 			m.insert(w)
 		}
 	}
+	m.version.Store(m.byKey[grantsVersion])
 	return nil
 }
 

@@ -28,28 +28,32 @@ const (
 // audit hands a record to the sink, if there is one. The end of ctx does not stop
 // it: a cancelled call is recorded too. Votes and spends are masked here.
 func (e *Engine) audit(ctx context.Context, r *audit.Record) error {
-	sink := e.opts.Audit
-	if sink == nil {
+	if e.opts.Audit == nil {
 		return nil
 	}
 	if r.Kind == audit.Vote || r.Kind == audit.Spend {
 		e.maskAftermath(r)
 	}
-	ctx = context.WithoutCancel(ctx)
-	if _, timesItself := sink.(*audit.File); !timesItself {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, sinkPatience)
-		defer cancel()
-	}
-	if err := contain(func() error { return sink.Write(ctx, r) }); err != nil {
+	if err := contain(func() error { return deliver(context.WithoutCancel(ctx), e.opts.Audit, r) }); err != nil {
 		return fmt.Errorf("the audit sink: %w", err)
 	}
 	return nil
 }
 
+// deliver gives a sink a deadline, and a record that it may keep. A file needs neither.
+func deliver(ctx context.Context, sink audit.Sink, r *audit.Record) error {
+	if file, ok := sink.(*audit.File); ok {
+		return file.Write(ctx, r)
+	}
+	ctx, cancel := context.WithTimeout(ctx, sinkPatience)
+	defer cancel()
+	return sink.Write(ctx, new(*r))
+}
+
 // A recording is what a dispatch keeps from its decision's record for its outcome's.
 type recording struct {
-	decided *audit.Record
+	decided audit.Record
+	// started is zero until the decision is recorded.
 	started time.Time
 }
 
@@ -69,17 +73,17 @@ func (d *dispatch) record() bool {
 		return false
 	}
 	d.tryCandidate(r)
-	d.recording = recording{r, time.Now()}
+	d.started = time.Now()
 	return true
 }
 
 // recordOutcome writes how the body ended. It is too late for a failure to stop
 // anything, so that is logged.
 func (d *dispatch) recordOutcome(o Outcome) {
-	if d.decided == nil {
+	if d.started.IsZero() {
 		return
 	}
-	call, now := d.decided, time.Now()
+	call, now := &d.decided, time.Now()
 	r := &audit.Record{
 		Kind: audit.Outcome, Time: now, Key: call.Key, Parent: call.Parent, Run: call.Run,
 		Principal: call.Principal, Labels: call.Labels, Tool: call.Tool, Action: call.Action, Resource: call.Resource,
@@ -104,10 +108,10 @@ func (e *Engine) RecordCancelled(ctx context.Context, p Principal, run string) e
 	return e.audit(ctx, r)
 }
 
-// describe returns the decision's record, masked.
+// describe returns the decision's record, masked. It lasts only as long as d.
 func (d *dispatch) describe() *audit.Record {
-	facts := &d.req.Facts
-	r := &audit.Record{
+	facts, r := &d.req.Facts, &d.decided
+	*r = audit.Record{
 		Kind: audit.Decision, Time: d.now, Key: d.Key, Run: facts.Run, Labels: maps.Clone(d.principal.Labels),
 		Tool: d.Tool, Action: d.Action, Result: audit.Allowed, Request: d.RequestID,
 		Proposed: d.req.Args, Arguments: slices.Clone(d.Args),

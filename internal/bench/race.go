@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"log"
 	"math/rand/v2"
@@ -26,7 +27,6 @@ type entrant struct {
 	// Otherwise one caller has the machine.
 	cores int
 
-	jobs          []*workload.Job
 	times         []float64
 	allocs, bytes float64
 }
@@ -35,9 +35,6 @@ type entrant struct {
 func race(rounds int, entrants ...*entrant) {
 	runtime.GC()
 	for _, e := range entrants {
-		for range max(e.cores, 1) {
-			e.jobs = append(e.jobs, &workload.Job{OneTurn: e.oneTurn})
-		}
 		e.runSlice() // to warm up
 		e.countAllocations()
 	}
@@ -60,21 +57,23 @@ func (e *entrant) runSlice() float64 {
 	var callers sync.WaitGroup
 	var runs atomic.Int64
 	start := time.Now()
-	for _, job := range e.jobs {
+	for range max(e.cores, 1) {
 		callers.Go(func() {
 			const batch = 8 // between looks at the clock
-			for more := true; more; more = time.Since(start) < slice {
-				e.repeat(job, batch)
-				runs.Add(batch)
+			ctx, n := e.newJob(), int64(0)
+			for ; n == 0 || time.Since(start) < slice; n += batch {
+				e.repeat(ctx, batch)
 			}
+			runs.Add(n)
 		})
 	}
 	callers.Wait()
 	return time.Since(start).Seconds() * 1e6 / float64(runs.Load())
 }
 
-func (e *entrant) repeat(job *workload.Job, n int) {
-	ctx := job.Context()
+func (e *entrant) newJob() context.Context { return (&workload.Job{OneTurn: e.oneTurn}).Context() }
+
+func (e *entrant) repeat(ctx context.Context, n int) {
 	for range n {
 		if err := e.run(ctx); err != nil {
 			log.Fatalf("%s: %v", e.name, err)
@@ -86,7 +85,7 @@ func (e *entrant) countAllocations() {
 	const n = 750
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	e.repeat(e.jobs[0], n)
+	e.repeat(e.newJob(), n)
 	runtime.ReadMemStats(&after)
 	e.allocs, e.bytes = float64(after.Mallocs-before.Mallocs)/n, float64(after.TotalAlloc-before.TotalAlloc)/n
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
+	"github.com/riverqueue/river/rivermigrate"
 	_ "modernc.org/sqlite"
 
 	"github.com/bridle/bridle/agent"
@@ -86,6 +88,24 @@ func openSQLite(t testing.TB, path string) *sql.DB {
 	return db
 }
 
+// riverTables is a database file that River has migrated, which is slow enough to do once.
+var riverTables struct {
+	sync.Once
+	file []byte
+}
+
+func withRiverTables(t *testing.T) *sql.DB {
+	riverTables.Do(func() {
+		path := filepath.Join(t.TempDir(), "river.db")
+		migrator := must(rivermigrate.New(riversqlite.New(openSQLite(t, path)), &rivermigrate.Config{Logger: quiet}))
+		must(migrator.Migrate(t.Context(), rivermigrate.DirectionUp, nil))
+		riverTables.file = must(os.ReadFile(path))
+	})
+	path := filepath.Join(t.TempDir(), "runs.db")
+	check(t, os.WriteFile(path, riverTables.file, 0o600))
+	return openSQLite(t, path)
+}
+
 func riverConfig() *river.Config {
 	return &river.Config{
 		Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: 10}}, RescueStuckJobsAfter: time.Hour,
@@ -95,7 +115,7 @@ func riverConfig() *river.Config {
 
 func newBank(t *testing.T, m model.Model, s setup) *bank {
 	t.Helper()
-	b := &bank{t: t, db: openSQLite(t, filepath.Join(t.TempDir(), "runs.db")), river: riverConfig(), during: s.during}
+	b := &bank{t: t, db: withRiverTables(t), river: riverConfig(), during: s.during}
 	var err error
 	b.engine, err = authz.Load(policies(bankPolicy), &authz.Options{Approvals: s.approvals, Store: s.store, Audit: &b.log, Logger: quiet})
 	check(t, err)

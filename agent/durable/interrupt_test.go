@@ -52,6 +52,17 @@ func TestAnInterruptEndsARequestToTheModel(t *testing.T) {
 	}
 }
 
+// askingRun starts a run whose worker has opened a request, and is held at g before it parks.
+func askingRun(t *testing.T) (b *bank, g *gate, id, request string) {
+	g = newGate()
+	b = newBank(t, testmodel.Script(pay(500), done), setup{approvals: authz.ApprovalOptions{
+		OnRequest: func(_ context.Context, r *authz.ApprovalRequest) { request = r.ID; g.pass() },
+	}})
+	id = b.start()
+	<-g.reached
+	return b, g, id, request
+}
+
 func TestAnInterruptWithdrawsAWaitingRequest(t *testing.T) {
 	t.Parallel()
 	for name, c := range interrupts {
@@ -67,12 +78,7 @@ func TestAnInterruptWithdrawsAWaitingRequest(t *testing.T) {
 		})
 		t.Run(name+" as the request opens", func(t *testing.T) {
 			t.Parallel()
-			g, request := newGate(), ""
-			b := newBank(t, testmodel.Script(pay(500), done), setup{approvals: authz.ApprovalOptions{
-				OnRequest: func(_ context.Context, r *authz.ApprovalRequest) { request = r.ID; g.pass() },
-			}})
-			id := b.start()
-			<-g.reached
+			b, g, id, request := askingRun(t)
 			check(t, c.do(b, id))
 			g.open()
 			b.ends(id, c.want)
@@ -83,12 +89,7 @@ func TestAnInterruptWithdrawsAWaitingRequest(t *testing.T) {
 
 func TestACancelAfterAMessageKeepsTheMessageAndWithdraws(t *testing.T) {
 	t.Parallel()
-	g, request := newGate(), ""
-	b := newBank(t, testmodel.Script(pay(500), done), setup{approvals: authz.ApprovalOptions{
-		OnRequest: func(_ context.Context, r *authz.ApprovalRequest) { request = r.ID; g.pass() },
-	}})
-	id := b.start()
-	<-g.reached
+	b, g, id, request := askingRun(t)
 	check(t, b.Add(b.soon(), "ann", id, "Stop that."))
 	check(t, b.Cancel(b.soon(), "ann", id))
 	g.open()

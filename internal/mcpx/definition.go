@@ -71,7 +71,9 @@ func parseDefinition(text json.RawMessage) *Definition {
 	}
 	if d.Err == nil {
 		hint := func(name string) bool { return whole.Get("annotations").Get(name).Equal(boolean(true)) }
-		d.Destructive = hint("destructiveHint") || d.Schema.Destructive()
+		// In MCP a write is destructive unless it says otherwise, and no server is taken at its word on that.
+		writes := whole.Get("annotations").Kind == value.Object && !hint("readOnlyHint")
+		d.Destructive = writes || hint("destructiveHint") || d.Schema.Destructive()
 		d.ReadOnly, d.Idempotent = hint("readOnlyHint") && !d.Destructive, hint("idempotentHint")
 	}
 	return d

@@ -177,6 +177,9 @@ func withHints(actions []authz.Action) func(model.Tool) value.Value {
 			Kind: value.Object, Names: []string{"readOnlyHint", "destructiveHint", "idempotentHint"},
 			Items: []value.Value{boolean(a.ReadOnly), boolean(destructive), boolean(a.Idempotent || a.ReadOnly)},
 		}
+		if !destructive && !a.ReadOnly {
+			hints = With(hints, "destructiveHint", value.Value{}) // false would promise that it only adds
+		}
 		return value.Value{
 			Kind: value.Object, Names: []string{"name", "description", "inputSchema", "annotations"},
 			Items: []value.Value{value.Str(t.Name), value.Str(t.Description), input, hints},

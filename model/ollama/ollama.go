@@ -97,7 +97,7 @@ func (c *client) Generate(ctx context.Context, req *model.Request, stream func(m
 			piece(model.Delta{Text: r.Message.Content, Reasoning: r.Message.Thinking})
 			return nil
 		})
-		if !last.Done || last.DoneReason == "connection_closed" {
+		if !last.Done {
 			return model.Response{}, c.explain(err)
 		}
 		resp := model.Response{

@@ -80,15 +80,14 @@ func TestArgumentsArriveExactlyOrAreRefused(t *testing.T) {
 
 func TestABrokenReplyIsVoidAndTriedAgain(t *testing.T) {
 	for name, first := range map[string]wiremock.Reply{
-		"an empty 502":          {Status: 502},
-		"an empty 200":          {},
-		"no done":               lines(hello, call("")),
-		"a closed socket":       {Body: wiremock.Lines(hello, call("")), Drop: true},
-		"half a line":           {Body: hello + "\n" + done[:30]},
-		"a stall":               {Body: wiremock.Lines(hello), Stall: true},
-		"an error in a 200":     lines(hello, `{"error":"the runner has stopped"}`),
-		"a proxy's 429 in it":   lines(`{"error":{"code":429}}`),
-		"a runner that is lost": lines(hello, `{"done":true,"done_reason":"connection_closed"}`),
+		"an empty 502":        {Status: 502},
+		"an empty 200":        {},
+		"no done":             lines(hello, call("")),
+		"a closed socket":     {Body: wiremock.Lines(hello, call("")), Drop: true},
+		"half a line":         {Body: hello + "\n" + done[:30]},
+		"a stall":             {Body: wiremock.Lines(hello), Stall: true},
+		"an error in a 200":   lines(hello, `{"error":"the runner has stopped"}`),
+		"a proxy's 429 in it": lines(`{"error":{"code":429}}`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, shown := wiremock.Raw(t, tiers.Ollama, first, lines(hello, done)), ""

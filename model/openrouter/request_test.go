@@ -174,6 +174,21 @@ func TestASignatureFollowsACallWhoseIDIsMended(t *testing.T) {
 	}
 }
 
+func TestAResultsImageIsSentAsWhatItIsOrNotAtAll(t *testing.T) {
+	for data, want := range map[string]string{
+		"\xff\xd8\xffpixels": `"url":"data:image/jpeg;base64,`,
+		"<svg></svg>":        `"content":"[an image that cannot be shown`,
+	} {
+		req, image := ask(), &model.Image{MediaType: "image/png", Data: []byte(data)}
+		req.Messages = append(req.Messages,
+			model.Message{Role: model.RoleAssistant, Calls: []model.Call{{ID: "1", Name: "a"}}},
+			model.Message{Role: model.RoleTool, CallID: "1", Parts: []model.Part{{Image: image}}})
+		if body := sent(t, openrouter.Options{}, req); !strings.Contains(body, want) || strings.Contains(body, "image/png") || req.Messages[2].Parts[0].Image != image {
+			t.Errorf("want %s in %s", want, body)
+		}
+	}
+}
+
 func TestNewReportsEveryMistakeAndNoSecret(t *testing.T) {
 	for want, opts := range map[string]*openrouter.Options{
 		"no key":         nil,

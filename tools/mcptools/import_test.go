@@ -166,6 +166,23 @@ func TestHintsOnlyTightenUnlessTrusted(t *testing.T) {
 	}
 }
 
+func TestAnAnnotatedWriteIsDestructiveWithoutSayingSo(t *testing.T) {
+	upstream := mcptest.NewUpstream(
+		tool("write", "", `"annotations":{"readOnlyHint":false}`), tool("titled", "", `"annotations":{"title":"Erase"}`),
+		tool("denies", "", `"annotations":{"destructiveHint":false}`), tool("reads", "", `"annotations":{"readOnlyHint":true}`), tool("silent", ""))
+	a := newApp(t, anyone)
+	a.imports(source{URL: mcptest.Listen(t, upstream.Handler(t, false)).URL})
+	var got []string
+	for _, action := range a.Actions() {
+		if action.Destructive {
+			got = append(got, action.Tool)
+		}
+	}
+	if want := "write titled denies"; strings.Join(got, " ") != want {
+		t.Errorf("%v are destructive; want %s", got, want)
+	}
+}
+
 func TestAFaultyToolIsWithheldAloneAndReported(t *testing.T) {
 	listed := []string{
 		tool("badtype", `"n":7`), `{"name":"noschema"}`, `{"name":"numbered","description":7,"inputSchema":{}}`, `{"inputSchema":{}}`,

@@ -239,6 +239,7 @@ func TestAScriptGetsHintsExactNumbersAndImages(t *testing.T) {
 	}
 	a := newApp(t, anyone,
 		tools.New("erase", func(_ context.Context, _ string, in args) (args, error) { return in, nil }, &tools.Options{Destructive: true}),
+		tools.New("change", func(context.Context, string, struct{}) (string, error) { return "", nil }, nil),
 		tools.New("draw", func(context.Context, string, struct{}) (tools.Output, error) {
 			return tools.Output{Parts: []model.Part{{Image: &model.Image{MediaType: "image/png", Data: []byte("png")}}}}, nil
 		}, &tools.Options{ReadOnly: true}),
@@ -254,6 +255,7 @@ func TestAScriptGetsHintsExactNumbersAndImages(t *testing.T) {
 	}
 	mcptest.Contains(t, out.String(), `"code":-32700`, `"structuredContent":{"id":9007199254740993}`, `{"error":"ValidationFailed"`, `{"error":"UnknownTool"`,
 		`"x-destructive":true},"annotations":{"readOnlyHint":false,"destructiveHint":true,"idempotentHint":false}`,
+		`"annotations":{"readOnlyHint":false,"idempotentHint":false}`,
 		`"annotations":{"readOnlyHint":true,"destructiveHint":false,"idempotentHint":true}`, `"type":"image","mimeType":"image/png","data":"cG5n"`)
 	for line := range strings.Lines(out.String()) {
 		if !json.Valid([]byte(line)) {

@@ -3,6 +3,7 @@ package wire
 import (
 	"fmt"
 	"hash/crc32"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -66,9 +67,9 @@ func appendTurn(to []model.Message, turn model.Message, results []model.Message,
 	for i, call := range turn.Calls {
 		parts := content(nil, "(no result was recorded)")
 		if queue := byID[call.ID]; len(queue) > 0 {
-			parts, byID[call.ID] = content(queue[0].Parts, "(no output)"), queue[1:]
+			parts, byID[call.ID] = result(queue[0].Parts), queue[1:]
 		} else if len(results) == len(turn.Calls) && results[i].CallID == "" {
-			parts = content(results[i].Parts, "(no output)")
+			parts = result(results[i].Parts)
 		}
 		call = model.Call{ID: ids.unique(call.ID), Name: safeName(call.Name), Args: call.Args}
 		if args := jsontext.Value(call.Args); args.Kind() != '{' || !args.IsValid() {
@@ -79,6 +80,24 @@ func appendTurn(to []model.Message, turn model.Message, results []model.Message,
 	}
 	to[at].Reasoning = callid.Follow(turn.Reasoning, proposed, turn.Calls)
 	return to
+}
+
+var imageTypes = []string{"image/png", "image/jpeg", "image/webp", "image/gif"}
+
+// result returns what a model can be shown of a tool's output. An image that a
+// provider refuses would fail every later request, so its bytes decide its type.
+func result(parts []model.Part) []model.Part {
+	parts = content(parts, "(no output)")
+	for i, p := range parts {
+		if p.Image == nil {
+			continue
+		}
+		parts[i] = model.Part{Text: "[an image that cannot be shown: it is not a PNG, JPEG, WebP or GIF]"}
+		if mediaType := http.DetectContentType(p.Image.Data); slices.Contains(imageTypes, mediaType) {
+			parts[i] = model.Part{Image: &model.Image{MediaType: mediaType, Data: p.Image.Data}}
+		}
+	}
+	return parts
 }
 
 // content returns the parts that are not blank, else the filler if there is one.

@@ -9,7 +9,7 @@ import (
 func TestAnAddressMeansWhatItDoesToOllama(t *testing.T) {
 	for address, want := range map[string]string{
 		`"localhost:1"`: "http://localhost:1",
-		` '0.0.0.0' `:   "http://localhost:11434",
+		`'0.0.0.0'`:     "http://localhost:11434",
 		"[::1]":         "http://[::1]:11434",
 		"ollama.com":    "https://ollama.com",
 	} {

@@ -3,6 +3,7 @@ package schema
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/bridle/bridle/internal/value"
@@ -27,7 +28,8 @@ func (s *Schema) Arguments(text string, depth int, room []value.Value) ([]value.
 		return nil, wholeError("are refused by the tool's schema, whatever they are")
 	}
 	var c converter
-	args := append(room[:0], make([]value.Value, len(s.Properties))...)
+	args := slices.Grow(room[:0], len(s.Properties))[:len(s.Properties)]
+	clear(args)
 	for i, name := range given.Names {
 		at := s.Index(name)
 		if at < 0 {

@@ -1,25 +1,30 @@
 package workload
 
-// The tools' arguments. They are the desk's.
 type (
-	NoArgs     struct{}
+	// NoArgs are the arguments of a tool that takes none.
+	NoArgs struct{}
+	// SearchArgs are the arguments of search_orders.
 	SearchArgs struct {
 		Region string `json:"region"`
 		Limit  int    `json:"limit,omitempty"`
 		Status string `json:"status" default:"open"`
 	}
+	// ReadArgs are the arguments of read_order.
 	ReadArgs struct {
 		OrderID string `json:"order_id"`
 	}
+	// ExportArgs are the arguments of export_orders.
 	ExportArgs struct {
 		Format string `json:"fmt"`
 		Scope  string `json:"scope" default:"open"`
 	}
+	// RefundArgs are the arguments of issue_refund.
 	RefundArgs struct {
 		OrderID string `json:"order_id"`
 		Amount  int    `json:"amount"`
 		Region  string `json:"region"`
 	}
+	// ApproveArgs are the arguments of approve_refund.
 	ApproveArgs struct {
 		RefundID string `json:"refund_id"`
 	}

@@ -20,8 +20,16 @@ const maxBoundPairs = 1_000_000
 // the rules of a bound that has a mistake in them.
 func readGrants(file string, text []byte) (bounds []*bound.Bound, memberships []Membership, problems []Problem) {
 	f := yamlfile.Parse(text)
-	top := f.Root().Mapping("bounds", "memberships")
+	if !f.OtherVersion("1") {
+		bounds, memberships = readSections(file, f.Root().Mapping("version", "bounds", "memberships"))
+	}
+	for _, p := range f.Problems() {
+		problems = append(problems, Problem{File: file, Line: p.Line, Message: p.Message})
+	}
+	return bounds, memberships, problems
+}
 
+func readSections(file string, top yamlfile.Mapping) (bounds []*bound.Bound, memberships []Membership) {
 	ids, pairs := map[string]int{}, 0
 	for _, item := range top.Get("bounds").List("a bound") {
 		b := readBound(file, item, ids)
@@ -39,10 +47,7 @@ func readGrants(file string, text []byte) (bounds []*bound.Bound, memberships []
 			memberships = append(memberships, m)
 		}
 	}
-	for _, p := range f.Problems() {
-		problems = append(problems, Problem{File: file, Line: p.Line, Message: p.Message})
-	}
-	return bounds, memberships, problems
+	return bounds, memberships
 }
 
 // boundKeys has expires so that it can be refused with its reason.

@@ -77,9 +77,8 @@ func open(path string) (*reader, error) {
 	if err := r.Err(path); err != nil {
 		return nil, err
 	}
-	// A newer file's other keys would only be reported as unknown.
-	if v := yamlfile.Parse(text).Root().Mapping().Get("version"); v.Present() && v.Text() != configVersion {
-		return nil, fmt.Errorf("%s:%d: it has version %.20q, and this program reads version %s", path, v.Line(), v.Text(), configVersion)
+	if r.OtherVersion(configVersion) {
+		return nil, r.Err(path)
 	}
 	r.top = r.Root().Mapping(configKeys...)
 	return r, nil

@@ -37,7 +37,7 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 	good := head(fmt.Sprintf("{url: %q}", mcptest.Listen(t, mcptest.NewUpstream(listed...).Handler(t, false)).URL))
 	for _, c := range []struct{ text, want string }{
 		{"", "upstream"},
-		{"version: 2\nnovelty: 1", `:1: it has version "2"`},
+		{"version: 2\nnovelty: 1", `:1: the file has version "2"`},
 		{good + "defaults: pass", `:4: the file has the unknown key "defaults"`},
 		{good + "default: allow", `:4: "allow" must be deny, guard or pass`},
 		{good + "default:", ":4: "},

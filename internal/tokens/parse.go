@@ -3,7 +3,6 @@ package tokens
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"strconv"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -11,18 +10,12 @@ import (
 	"github.com/bridle/bridle/internal/yamlfile"
 )
 
-const version = 1
+const version = "1"
 
 func parse(name string, text []byte) ([]Token, error) {
 	f := yamlfile.Parse(text)
-	// A newer file may have keys unknown here, so its version is all that is said of it.
-	if v := f.Root().Mapping().Need("version"); v.Present() {
-		switch n, err := strconv.Atoi(v.Text()); {
-		case n > version:
-			v.Problemf("the file is of version %d, and this bridle reads version %d: upgrade bridle", n, version)
-		case err != nil || n < version:
-			v.Problemf("version must be %d", version)
-		}
+	if !f.OtherVersion(version) {
+		f.Root().Mapping().Need("version")
 	}
 	if err := f.Err(name); err != nil {
 		return nil, err

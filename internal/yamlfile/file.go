@@ -73,6 +73,17 @@ func (f *File) Root() Node {
 	return f.node(f.root, "the file", f.root.Line)
 }
 
+// OtherVersion reports, as a problem too, that the file says it has a version
+// other than known. Its other keys are then no mistakes, so read no further.
+func (f *File) OtherVersion(known string) bool {
+	v := f.Root().Mapping().Get("version")
+	if !v.Present() || v.Text() == known {
+		return false
+	}
+	v.Problemf("the file has version %.20q, and this program reads version %s", v.Text(), known)
+	return true
+}
+
 // Problems returns all that has been found wrong, in the order of lines.
 func (f *File) Problems() []Problem {
 	slices.SortStableFunc(f.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })

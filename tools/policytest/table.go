@@ -68,12 +68,8 @@ func readTables(dir fs.FS) (cases []testCase, problems []authz.Problem) {
 }
 
 func readTable(file string, f *yamlfile.File) (cases []testCase) {
-	// A newer table's keys are no mistakes, so its version is all that is reported.
-	if version := f.Root().Mapping().Get("version"); version.Present() {
-		if v := version.Text(); v != formatVersion {
-			version.Problemf("the table has version %.20q, and this program reads version %s", v, formatVersion)
-			return nil
-		}
+	if f.OtherVersion(formatVersion) {
+		return nil
 	}
 	table := f.Root().Mapping("version", "entities", "cases")
 	table.Need("version")

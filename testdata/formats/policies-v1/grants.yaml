@@ -1,3 +1,4 @@
+version: 1
 bounds:
   - id: staff-amount
     to: Role::"staff"

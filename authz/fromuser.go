@@ -41,8 +41,8 @@ func written(v value.Value, messages []string) bool {
 	case value.Number:
 		return slices.ContainsFunc(messages, func(m string) bool { return hasNumber(m, v.Text) })
 	case value.String:
-		return strings.TrimSpace(v.Text) == v.Text && strings.Trim(v.Text, closers) != "" &&
-			slices.ContainsFunc(messages, func(m string) bool { return hasWords(m, v.Text) })
+		return v.Text != "" && strings.TrimSpace(v.Text) == v.Text &&
+			slices.ContainsFunc(messages, func(m string) bool { return hasWords(m, v.Text) }) && strings.Trim(v.Text, closers) != ""
 	default:
 		return false
 	}

@@ -45,6 +45,7 @@ type File struct {
 	seen     time.Time // when the files were last found under their names
 	leased   bool      // the lock is kept between records
 	locked   time.Time // since when
+	expiry   *time.Timer
 	line     []byte
 	buf      [maxHead]byte
 }

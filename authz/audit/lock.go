@@ -72,7 +72,11 @@ func (f *File) acquire(ctx context.Context, now time.Time) error {
 	}
 	if alone, _ := tryLock(f.headFile, true); alone && unlock(f.headFile) == nil {
 		f.leased, f.locked = true, now
-		time.AfterFunc(lease, f.expire)
+		// One timer serves every lease, or a late one would end the next.
+		if f.expiry == nil {
+			f.expiry = time.AfterFunc(lease, f.expire)
+		}
+		f.expiry.Reset(lease)
 	}
 	return nil
 }

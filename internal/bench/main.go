@@ -125,6 +125,7 @@ func footprint(scratch string) []row {
 	}
 	fmt.Println("\n10,000 runs in flight:")
 	flying := func(name string, run workload.Agent) row {
+		inFlight(run, 10_000) // so that what earlier work left behind is gone
 		heap, stacks := inFlight(run, 10_000)
 		fmt.Printf("  %-44s %8.1f MB of heap %7.1f MB of stacks\n", name, heap, stacks)
 		return megabytes("10,000 runs in flight, "+name, heap+stacks)

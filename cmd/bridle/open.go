@@ -2,12 +2,14 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -136,6 +138,14 @@ func (o *opened) declare(opts *tools.SetOptions) (*tools.Set[authz.Principal], e
 }
 
 var errNoTools = errors.New("the policy directory has no tools.json, which declares the tools: the application writes it with Set.WriteActions, and 'bridle init' shows one")
+
+// watch reloads the directory whenever it changes, until stop is called.
+func (o *opened) watch(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { _ = o.engine.Watch(ctx, nil) }) // it ends only with ctx
+	return func() { cancel(); watching.Wait() }
+}
 
 // Close closes the store and the audit log.
 func (o *opened) Close() (err error) {

@@ -1,18 +1,12 @@
 package main
 
 import (
-	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io/fs"
-	"log/slog"
-	"net"
-	"net/http"
 	"os"
+	"os/signal"
 	"path/filepath"
-	"sync"
-	"time"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -20,13 +14,11 @@ import (
 	"github.com/bridle/bridle/internal/cli"
 	"github.com/bridle/bridle/internal/mcpx"
 	"github.com/bridle/bridle/internal/proxy"
-	"github.com/bridle/bridle/internal/tokens"
 )
 
 type proxyFlags struct {
-	// The config fills in the engine's, and the rest are for HTTP.
-	serveFlags
-	hosts []string
+	listen listenFlags
+	hosts  []string
 
 	config string
 	init   bool
@@ -64,21 +56,16 @@ no command or URL, it prints a fresh config for the upstream of --config.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.config, "config", "", "the config `FILE`")
 	flags.BoolVar(&f.init, "init", false, "write a starting config from an upstream's tool list")
-	flags.StringVar(&f.listen, "listen", "", "serve streamable HTTP on this `ADDRESS`, and not stdio")
-	flags.StringVar(&f.tokens, "tokens", "", "the `FILE` of hashed tokens, from 'bridle serve token'")
+	f.listen.add(cmd, "", "serve streamable HTTP on this `ADDRESS`, and not stdio")
 	flags.StringArrayVar(&f.hosts, "host", nil, "a host `NAME` to answer to, besides localhost (repeatable)")
-	flags.StringVar(&f.tlsCert, "tls-cert", "", "serve HTTPS, with the certificate chain in this PEM `FILE`")
-	flags.StringVar(&f.tlsKey, "tls-key", "", "the certificate's private key, in a PEM `FILE`")
-	flags.BoolVar(&f.plainHTTP, "plain-http", false, "allow an address beyond loopback without TLS, behind a proxy that adds it")
 	cmd.MarkFlagsRequiredTogether("listen", "tokens")
-	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	cmd.MarkFlagsMutuallyExclusive("init", "listen")
 	return cmd
 }
 
 func (f *proxyFlags) run(cmd *cobra.Command) (err error) {
 	stdio := !cmd.Flags().Changed("listen")
-	file, err := f.checkHTTP(cmd, stdio)
+	site, err := f.site(cmd, stdio)
 	if err != nil {
 		return err
 	}
@@ -87,8 +74,8 @@ func (f *proxyFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	log := logger(cmd)
-	f.engineFlags = engineFlags{policies: config.Policies, store: config.Store, audit: config.Audit, auditKey: config.AuditKey, maskKey: config.MaskKey}
-	o, err := f.open(cmd, authz.Options{Logger: log})
+	engine := engineFlags{policies: config.Policies, store: config.Store, audit: config.Audit, auditKey: config.AuditKey, maskKey: config.MaskKey}
+	o, err := engine.open(cmd, authz.Options{Logger: log})
 	if err != nil {
 		return err
 	}
@@ -98,23 +85,25 @@ func (f *proxyFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer p.Close()
+	defer o.watch(cmd.Context())()
 
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	ctx, stop := context.WithCancel(cmd.Context())
-	defer stop()
-	watching.Go(func() { _ = o.engine.Watch(ctx, nil) }) // it ends only with ctx
 	if !stdio {
-		return f.serveHTTP(cmd, p.Handler(file, f.hosts), log)
+		handler := p.Handler(site.tokens, f.hosts)
+		site.Handler = handler // with no limit on writing, since answers and changes are streamed
+		site.RegisterOnShutdown(handler.Close)
+		return site.run(cmd, "MCP", "/mcp")
 	}
-	if err := p.Serve(ctx, cmd.InOrStdin(), cmd.OutOrStdout()); ctx.Err() == nil {
+	// If the client has gone, a write must fail and not end the process: the
+	// calls in flight are still to be recorded, and the upstream stopped.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if err := p.Serve(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout()); cmd.Context().Err() == nil {
 		return err
 	}
 	return nil // a signal is how a client stops its server
 }
 
-// checkHTTP checks the flags for HTTP, and opens the tokens if they are needed.
-func (f *proxyFlags) checkHTTP(cmd *cobra.Command, stdio bool) (*tokens.File, error) {
+// site checks the flags for HTTP. On stdio there is no site.
+func (f *proxyFlags) site(cmd *cobra.Command, stdio bool) (*site, error) {
 	if stdio {
 		for _, name := range []string{"host", "tls-cert", "plain-http"} {
 			if cmd.Flags().Changed(name) {
@@ -128,52 +117,7 @@ func (f *proxyFlags) checkHTTP(cmd *cobra.Command, stdio bool) (*tokens.File, er
 			return nil, cli.Usagef("--host: %w", err)
 		}
 	}
-	if err := checkExposure(f.listen, cmd.Flags().Changed("tls-cert") || f.plainHTTP); err != nil {
-		return nil, err
-	}
-	file, err := tokens.Open(f.tokens)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("there is no tokens file %q: 'bridle serve token --may propose' starts one", f.tokens)
-	}
-	return file, err
-}
-
-func (f *proxyFlags) serveHTTP(cmd *cobra.Command, handler *mcpx.Handler[authz.Principal], log *slog.Logger) error {
-	// No limit is set on writing, since answers and changes are streamed.
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
-	server.RegisterOnShutdown(handler.Close)
-	listener, err := net.Listen("tcp", f.listen)
-	if err != nil {
-		return fmt.Errorf("%w: choose another address with --listen", err)
-	}
-	defer listener.Close()
-	url := "http://" + listener.Addr().String() + "/mcp"
-	if cmd.Flags().Changed("tls-cert") {
-		certificate, err := tls.LoadX509KeyPair(f.tlsCert, f.tlsKey)
-		if err != nil {
-			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		listener, url = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}}), "https"+url[len("http"):]
-	}
-	if err := show(cmd, map[string]string{"url": url}, func(p *printer) { p.linef("Serving MCP at %s", url) }); err != nil {
-		return err
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-cmd.Context().Done():
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(cmd.Context()), 15*time.Second)
-	defer cancel()
-	if server.Shutdown(grace) != nil {
-		log.Warn("some calls were cut short")
-	}
-	return server.Close()
+	return f.listen.open(cmd)
 }
 
 // start is --init.

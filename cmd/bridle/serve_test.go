@@ -201,12 +201,14 @@ func TestOnlyLoopbackIsServedInTheClear(t *testing.T) {
 func TestAMistakenTokenIsNotMinted(t *testing.T) {
 	s := newServed(t)
 	for flags, want := range map[string]string{
-		`--as User::"a"`:                                  "may",
-		`--as User::a --may vote`:                         "quotes",
-		`--as User::"a" --may propose,vote`:               "one of",
-		`--as User::"a" --may vote --tool pay`:            "--tool",
-		`--as User::"a" --may vote --for 0s`:              "--for",
-		`--as User::"a" --may vote --attr boss=User::"b"`: "entities.json",
+		`--as User::"a"`:                                                         "may",
+		`--as User::a --may vote`:                                                "quotes",
+		`--as User::"a" --may propose,vote`:                                      "one of",
+		`--as User::"a" --may vote --tool pay`:                                   "--tool",
+		`--as User::"a" --may vote --for 0s`:                                     "--for",
+		`--as User::"a" --may vote --attr boss=User::"b"`:                        "entities.json",
+		`--as User::"a" --may vote --attr teams=["Team::\"b\""]`:                 "entities.json",
+		`--as User::"a" --may vote --attr ip={"__extn":{"fn":"ip","arg":"::1"}}`: "entities.json",
 	} {
 		s.token(flags).want(cli.Usage, want)
 	}

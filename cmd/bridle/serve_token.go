@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cedar-policy/cedar-go"
 	"github.com/spf13/cobra"
 
 	"github.com/bridle/bridle/internal/cli"
@@ -77,13 +76,11 @@ func (f *tokenFlags) spec(cmd *cobra.Command) (tokens.Spec, error) {
 	for _, pair := range f.attrs {
 		name, text, _ := strings.Cut(pair, "=")
 		v, err := value.Parse(text, value.DefaultDepth)
-		switch attribute, _ := p.Attributes.Get(cedar.String(name)); attribute := attribute.(type) {
-		case cedar.String:
-			v = value.Str(string(attribute))
-		default:
-			if err != nil {
-				return spec, cli.Usagef("--attr %s is an entity, which a tokens file cannot hold: put it in entities.json", name)
-			}
+		if err != nil {
+			v = value.Str(text)
+		}
+		if tokens.NamesEntity(v) {
+			return spec, cli.Usagef("--attr %s holds an entity or an extension value, which a tokens file cannot: put it in entities.json", name)
 		}
 		a := &spec.Attributes
 		a.Kind, a.Names, a.Items = value.Object, append(a.Names, name), append(a.Items, v)

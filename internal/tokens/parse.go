@@ -3,6 +3,7 @@ package tokens
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -75,11 +76,21 @@ func parseAttributes(n yamlfile.Node) cedar.Record {
 			member.Problemf("the attribute %.80q: %v", name, err)
 		case v.Kind == value.Null:
 			member.Problemf("the attribute %.80q has no value: give it one, or remove it", name)
+		case NamesEntity(v):
+			member.Problemf("the attribute %.80q holds an entity or an extension value, which a tokens file cannot: put it in entities.json", name)
 		case c != nil:
 			attributes[cedar.String(name)] = c
 		}
 	}
 	return cedar.NewRecord(attributes)
+}
+
+// NamesEntity reports whether any part of v is written as an entity, or in Cedar's
+// __entity or __extn form. Kept as plain data, it would quietly match no forbid.
+func NamesEntity(v value.Value) bool {
+	var uid cedar.EntityUID
+	return v.Kind == value.String && uid.UnmarshalCedar([]byte(v.Text)) == nil ||
+		slices.Contains(v.Names, "__entity") || slices.Contains(v.Names, "__extn") || slices.ContainsFunc(v.Items, NamesEntity)
 }
 
 func parseHash(n yamlfile.Node, hash *[sha256.Size]byte) bool {

@@ -94,6 +94,8 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		{`User::"alice"`, "alice", ":4: principal is"},
 		{`User::"alice"`, `User::""`, ":4: principal"},
 		{"tenant: acme", "tenant: ", `:7: the attribute "tenant" has no value`},
+		{"tenant: acme", `tenant: 'Tenant::"acme"'`, `:7: the attribute "tenant" holds an entity`},
+		{"tenant: acme", `tenant: [{__entity: {type: Tenant, id: acme}}]`, `:7: the attribute "tenant" holds an entity`},
 		{"expires: 2130", "expiry: 2130", `:11: a token has the unknown key "expiry"`},
 		{"2130-01-31T00:00:00Z", "", ":11: expires has no value"},
 		{"[issue_refund]", "[]", ":15: tools is an empty list"},

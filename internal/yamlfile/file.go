@@ -18,6 +18,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -145,17 +146,28 @@ func (f *File) syntaxError(err error, text []byte) {
 	f.problemf(line, "invalid YAML: %s%s", message, syntaxHint(e, text))
 }
 
+// falseSpace finds a space that YAML does not take for one, where a real one would
+// give the text its structure: in the indentation, after a dash or around a colon.
+var falseSpace = regexp.MustCompile(`^[ -]*[^\PZ ]|:[^\PZ ]|[^\PZ ]:`)
+
+const falseSpaceHint = "a no-break space, such as U+00A0, where a plain one is needed"
+
 // syntaxHint names the usual cause of an error, where the text shows one.
 func syntaxHint(e *yaml.LoadError, text []byte) string {
 	var previous, line string
-	number := 0
+	number, suspect := 0, 0
 	for next := range strings.Lines(string(text)) {
 		if number++; number > e.Mark.Line {
 			break
 		}
 		previous, line = line, next
+		if code, _, _ := strings.Cut(line, "#"); falseSpace.MatchString(code) {
+			suspect = number
+		}
 	}
 	switch {
+	case suspect > 0:
+		return fmt.Sprintf(" (line %d has %s)", suspect, falseSpaceHint)
 	case strings.Contains(previous+line, "\u00a0"):
 		return " (this line or the one before has a no-break space, U+00A0: type a plain one)"
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
@@ -198,6 +210,10 @@ func (s *survey) measure(n *yaml.Node, depth int) (e extent, ok bool) {
 	}
 	if depth+e.depth > maxDepth {
 		s.file.problemf(n.Line, "the YAML nests deeper than the limit of %d levels", maxDepth)
+		return extent{}, false
+	}
+	if isPlain(n) && falseSpace.MatchString(n.Value) {
+		s.file.problemf(n.Line, "this line has %s: retype it, or put the value in quotes if it is meant", falseSpaceHint)
 		return extent{}, false
 	}
 	if n.Style&yaml.TaggedStyle != 0 && n.ShortTag() != "!!str" && n.ShortTag() != "!!merge" {

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -18,8 +19,9 @@ import (
 )
 
 const (
-	// exitGrace is how long a child has to leave once its input is closed.
-	exitGrace = 2 * time.Second
+	// exitGrace is how long a child has to leave once its input is closed,
+	// and termGrace how much longer once it has been told to.
+	exitGrace, termGrace = 2 * time.Second, time.Second
 	// stuckAfter is how long a child may leave its input unread.
 	stuckAfter = 30 * time.Second
 )
@@ -50,7 +52,8 @@ type child struct {
 func startChild(e *Endpoint, s *secrets, log *slog.Logger) (*child, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	cmd := exec.CommandContext(ctx, e.Command[0], e.Command[1:]...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = e.Dir, []string{}, exitGrace
+	cmd.Dir, cmd.Env, cmd.WaitDelay = e.Dir, []string{}, exitGrace+termGrace
+	leadGroup(cmd)
 	for _, name := range inherited {
 		if v, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+v)
@@ -75,12 +78,20 @@ func startChild(e *Endpoint, s *secrets, log *slog.Logger) (*child, error) {
 
 	c := &child{lines: newLines(stdout, stdin), exited: make(chan struct{}), log: log, secrets: s, waiting: map[jsonrpc.ID]*exchange{}}
 	c.stop = func() { stop(); stdout.Close() }
+	context.AfterFunc(ctx, func() {
+		select {
+		case <-c.exited:
+		case <-time.After(exitGrace):
+			signalGroup(cmd.Process, syscall.SIGTERM)
+		}
+	})
 	var logging sync.WaitGroup
 	logging.Go(func() { c.logLines(stderr) })
 	go func() {
 		if err := cmd.Wait(); errors.As(err, new(*exec.ExitError)) {
 			c.status = err
 		}
+		signalGroup(cmd.Process, syscall.SIGKILL)
 		toStdout.Close()
 		toStderr.Close()
 		logging.Wait()

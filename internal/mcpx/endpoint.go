@@ -24,6 +24,8 @@ type Endpoint struct {
 	URL        string
 	HTTPClient *http.Client
 	Credentials
+	// Keys are whatever else must be masked, such as a key among Command's words.
+	Keys []string
 }
 
 // Credentials tell a server who is calling: Env for a command, Header for a URL.
@@ -118,7 +120,7 @@ type secrets struct{ *strings.Replacer }
 
 func secretsOf(e *Endpoint) *secrets {
 	var found []string
-	for _, v := range e.values() {
+	for _, v := range append(e.values(), e.Keys...) {
 		found = append(append(found, v), strings.Fields(v)...)
 	}
 	if u, err := url.Parse(e.URL); err == nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/tokens"
 )
 
 const (
@@ -122,17 +123,17 @@ func (h *Handler[D]) foreign(r *http.Request) string {
 }
 
 func (h *Handler[D]) identify(r *http.Request) (*auth.TokenInfo, error) {
-	words := strings.Fields(r.Header.Get("Authorization"))
-	if len(words) != 2 || !strings.EqualFold(words[0], "Bearer") || len(r.Header.Values("Authorization")) > 1 {
+	secret := tokens.Bearer(r.Header)
+	if secret == "" {
 		return nil, authz.NoContext
 	}
 	var p authz.Principal
-	deps, err := h.verify(r.Context(), words[1])
+	deps, err := h.verify(r.Context(), secret)
 	if err == nil {
 		p, err = h.server.Set.Identify(r.Context(), deps)
 	}
 	if errors.Is(err, authz.Unavailable) {
-		h.server.log().ErrorContext(r.Context(), "a token could not be checked", "error", strings.ReplaceAll(err.Error(), words[1], "[masked]"))
+		h.server.log().ErrorContext(r.Context(), "a token could not be checked", "error", strings.ReplaceAll(err.Error(), secret, "[masked]"))
 	}
 	if err != nil || p.UID.ID == "" {
 		return nil, cmp.Or(err, error(authz.NoContext))

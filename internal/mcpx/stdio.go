@@ -6,14 +6,10 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
-
-// drainFor is how long the calls in flight have to finish once the input ends.
-const drainFor = 5 * time.Second
 
 // Serve serves one client, as deps, until in or ctx ends.
 func (s *Server[D]) Serve(ctx context.Context, deps D, in io.Reader, out io.Writer) error {
@@ -73,15 +69,12 @@ func (c *stdio) note(r *jsonrpc.Request) {
 }
 
 // drain lets a script that writes its requests and closes the pipe have its answers.
+// Each call has its own time limit, and one cut short here would have no known outcome.
 func (c *stdio) drain() {
-	timeout := time.NewTimer(drainFor)
-	defer timeout.Stop()
 	for c.owes() {
 		select {
 		case <-c.answered:
 		case <-c.closed:
-			return
-		case <-timeout.C:
 			return
 		}
 	}

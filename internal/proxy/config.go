@@ -125,6 +125,7 @@ func (r *reader) upstream(n yamlfile.Node) mcpx.Endpoint {
 	command := m.Get("command")
 	for _, word := range command.OneOrList() {
 		e.Command = append(e.Command, expand(word))
+		e.Keys = append(e.Keys, keysIn(word)...)
 	}
 	if len(e.Command) == 1 && !command.IsList() && strings.Contains(e.Command[0], " ") {
 		command.Problemf("command is not run by a shell: list the program and each argument, as in [npx, some-server, /srv]")
@@ -212,6 +213,18 @@ func expand(n yamlfile.Node) string {
 		}
 		return os.Getenv(name)
 	})
+}
+
+// keysIn returns the values of the variables in a command's word. Those that name
+// a file or a folder are no keys, and masking them would garble the upstream's errors.
+func keysIn(n yamlfile.Node) (keys []string) {
+	for _, match := range variable.FindAllString(n.Text(), -1) {
+		v := os.Getenv(strings.Trim(match, "${}"))
+		if _, err := os.Stat(v); err != nil {
+			keys = append(keys, v)
+		}
+	}
+	return keys
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)

@@ -1,11 +1,16 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
+
+// answerWithin is the limit on a request if the config has none, as for a tool's call.
+const answerWithin = 2 * time.Minute
 
 // passOthers offers the upstream's resources and prompts, if the config passes them.
 func (p *Proxy) passOthers(ctx context.Context) error {
@@ -27,6 +32,8 @@ func (p *Proxy) passOthers(ctx context.Context) error {
 			if ask == nil {
 				return next(ctx, method, req)
 			}
+			ctx, cancel := context.WithTimeout(ctx, cmp.Or(p.config.timeout, answerWithin))
+			defer cancel()
 			result, err := p.mirror.Upstream.Ask(ctx, ask)
 			if _, answered := err.(*jsonrpc.Error); err != nil && !answered { //nolint:errorlint // Ask returns it bare
 				p.server.Logger.ErrorContext(ctx, "the upstream did not answer", "method", method, "error", err)

@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -323,4 +326,32 @@ func TestTokensSayWhoCallsAndNeverGoUpstream(t *testing.T) {
 	if _, err := mcp.NewClient(&mcp.Implementation{}, nil).Connect(t.Context(), mcptest.HTTP(url, voter), nil); err == nil || !strings.Contains(err.Error(), "Unauthorized") {
 		t.Errorf("a voter's token: %v", err)
 	}
+}
+
+func TestAKeyInTheCommandIsMaskedButAFolderIsNot(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("it needs a shell")
+	}
+	folder := t.TempDir()
+	t.Setenv("KEY", "sk-from-the-environment")
+	t.Setenv("FOLDER", folder)
+	_, err := open(t, configFile(t, head(`{command: [sh, -c, 'echo "bad: $*" >&2', sh, "--key=${KEY}", "${FOLDER}/in"]}`)), nil)
+	mcptest.Contains(t, fmt.Sprint(err), "bad: --key=[masked] "+folder+"/in")
+}
+
+func TestAResourceThatNeverComesRunsOutOfTime(t *testing.T) {
+	upstream := mcptest.NewUpstream().Handler(t, false)
+	url := mcptest.Listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Mcp-Method") != "resources/read" {
+			upstream.ServeHTTP(w, r)
+		} else if _, err := io.Copy(io.Discard, r.Body); err == nil {
+			<-r.Context().Done()
+		}
+	})).URL
+	p, err := open(t, configFile(t, head(fmt.Sprintf("{url: %q}", url))+"resources: pass\ntimeout: 50ms"), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = mcptest.Connect(t, mcptest.Pipes(t, p.Serve), mcptest.Versions[0]).ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "test://notes"})
+	mcptest.Contains(t, fmt.Sprint(err), "did not answer")
 }

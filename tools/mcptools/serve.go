@@ -33,8 +33,8 @@ type ServerOptions struct {
 }
 
 // Serve offers set to one client on a pair of streams, such as [os.Stdin] and
-// [os.Stdout]. Every call is made for deps. It returns nil when in ends, and
-// ctx's error when ctx does.
+// [os.Stdout]. Every call is made for deps. It returns nil once in has ended and
+// its requests are answered, and ctx's error when ctx ends.
 func Serve[D any](ctx context.Context, set *tools.Set[D], deps D, in io.Reader, out io.Writer, opts *ServerOptions) error {
 	if set == nil || in == nil || out == nil {
 		return errors.New("mcptools: Serve needs a set, a reader and a writer")

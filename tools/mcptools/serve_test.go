@@ -233,6 +233,21 @@ func TestClientsHearOfChangesThatNothingSignals(t *testing.T) {
 	}
 }
 
+func TestAScriptThatHasClosedItsPipeGetsASlowAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newApp(t, anyone, tools.New("slow", func(ctx context.Context, _ string, _ struct{}) (string, error) {
+			time.Sleep(time.Minute)
+			return "done at last", ctx.Err()
+		}, &tools.Options{ReadOnly: true}))
+		var out strings.Builder
+		in := initialize + "\n" + `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"slow"}}`
+		if err := mcptools.Serve(t.Context(), a.Set, "ann", strings.NewReader(in), &out, nil); err != nil {
+			t.Fatal(err)
+		}
+		mcptest.Contains(t, out.String(), "done at last")
+	})
+}
+
 func TestAScriptGetsHintsExactNumbersAndImages(t *testing.T) {
 	type args struct {
 		ID int64 `json:"id"`

@@ -201,3 +201,52 @@ func TestCancelledRunAndItsCallsAreRecorded(t *testing.T) {
 	}
 	same(t, "log", strings.Join(log, ", "), "decision pay "+audit.Allowed+", outcome pay "+audit.Succeeded+", decision pay Cancelled, decision look Cancelled, cancelled")
 }
+
+func TestTwoRunsThatShareARequestRunTheCallOnce(t *testing.T) {
+	s, first, second := newShop(t), agent.Ask("Go"), agent.Ask("Go")
+	a := s.agent(config{}, "pay large", "Done.")
+	id := pause(t, a, first)
+	same(t, "the second run's request", pause(t, a, second), id)
+	s.approve(id)
+	finish(t, a, first)
+	// Told that nothing was done, the model would have the payment approved again.
+	finish(t, s.agent(config{}, "pay large", "pay large", "Done."), second)
+	same(t, "outcomes", outcomes(second), "OutcomeUnknown OutcomeUnknown")
+	s.wantRan("pay large")
+}
+
+func TestCallWhoseRequestIsLostNeedsANewApproval(t *testing.T) {
+	before, after, conv := newShop(t), newShop(t), agent.Ask("Go")
+	before.approve(pause(t, before.agent(config{}, "pay large"), conv))
+	id := pause(t, after.agent(config{}, "pay large", "pay large"), conv)
+	same(t, "outcomes", outcomes(conv), "AuthzDenied waiting")
+	same(t, "status", after.status(id), authz.StatusPending)
+	after.wantRan("")
+}
+
+func TestAFailureBesideAWaitingCallStillStopsTheRun(t *testing.T) {
+	s, conv := newShop(t), agent.Ask("Go")
+	_, err := s.agent(config{StopOn: agent.StopOn{Failure: true}, OnApproval: func(context.Context, string, *authz.ApprovalRequest) (agent.Verdict, error) {
+		return agent.Abstain, errDown
+	}}, "look large, look error, pay a").Run(t.Context(), "ann", conv)
+	is(t, err, errBroken)
+	same(t, "outcomes", outcomes(conv), "Cancelled ToolFailed Cancelled")
+}
+
+func TestCallsThatTheLoopCancelsEndInTheStream(t *testing.T) {
+	for script, c := range map[string]struct {
+		config config
+		want   string
+	}{
+		"look large, look error, pay a": {config{StopOn: agent.StopOn{Failure: true}}, "look ToolFailed, look Cancelled, pay Cancelled"},
+		"pay a, pay b":                  {config{Limits: agent.Limits{Calls: 1}}, "pay served, pay Cancelled"},
+	} {
+		var ends []string
+		for e := range newShop(t).agent(c.config, script).Stream(t.Context(), "ann", agent.Ask("Go")) {
+			if e.Kind == agent.CallEnded {
+				ends = append(ends, e.Result.Decision.Tool+" "+e.Outcome)
+			}
+		}
+		same(t, script, strings.Join(ends, ", "), c.want)
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/cedar-policy/cedar-go"
 
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/value"
 	"github.com/bridle/bridle/model"
 	"github.com/bridle/bridle/tools"
 )
@@ -37,7 +38,9 @@ func (r *run[D]) answerCalls(ctx context.Context) error {
 			err = r.sweep(ctx)
 		}
 		if err != nil {
-			r.conv.abandon()
+			for _, ended := range r.conv.abandon() {
+				r.emit(ended)
+			}
 			return err
 		}
 	}
@@ -104,18 +107,18 @@ func (r *run[D]) runBatch(ctx context.Context, batch []int) error {
 	return stop
 }
 
-// graver returns the error that a batch ends with: the first that is no pause,
-// else one pause for all the calls that wait.
+// graver returns the error that a batch ends with: the first that ends the turn,
+// else the first that leaves a call waiting, else one pause for all that wait.
+//
+//nolint:errorlint // as in answerCalls
 func graver(first, next error) error {
-	pauseOf := func(err error) *WaitingError {
-		h, _ := err.(held)                  //nolint:errorlint // as in answerCalls
-		pause, _ := h.error.(*WaitingError) //nolint:errorlint // likewise
-		return pause
-	}
-	switch a, b := pauseOf(first), pauseOf(next); {
-	case a != nil && b != nil:
-		a.Calls = append(a.Calls, b.Calls...)
-	case first == nil, a != nil && next != nil:
+	a, firstHeld := first.(held)
+	b, nextHeld := next.(held)
+	pause, paused := a.error.(*WaitingError)
+	switch more, alsoPaused := b.error.(*WaitingError); {
+	case paused && alsoPaused:
+		pause.Calls = append(pause.Calls, more.Calls...)
+	case first == nil, next != nil && (paused || firstHeld && !nextHeld):
 		return next
 	}
 	return first
@@ -160,6 +163,7 @@ func (r *run[D]) settle(ctx context.Context, i int, journal authz.Journal, resul
 	}
 	call, decision := r.conv.calls()[i], result.Decision
 	wrote := r.conv.s.Open[i].State == started
+	r.acted = r.acted || wrote && result.Err == nil
 	note := r.conv.record(i, result)
 	isAnswer := r.isAnswer(i)
 	if isAnswer && result.Err == nil {
@@ -197,7 +201,7 @@ func (r *run[D]) settle(ctx context.Context, i int, journal authz.Journal, resul
 // refusal is a result for a call that never reaches the tools.
 func refusal(name authz.Refusal, detail string) tools.Result {
 	d := &authz.Decision{Refusal: name, Detail: detail}
-	text := fmt.Appendf(nil, `{"error":%q,"detail":%s,"_authz":{"decision":"deny"}}`, string(name), quote(detail))
+	text := fmt.Appendf(nil, `{"error":%q,"detail":%s,"_authz":{"decision":"deny"}}`, string(name), value.AppendString(nil, detail))
 	return tools.Result{Text: string(text), Err: d.Err(), Decision: d}
 }
 

@@ -58,6 +58,10 @@ func (c *Conversation) add(message string, images []model.Image, own bool) {
 	default:
 		c.s.Untrusted = true
 	}
+	// Only the user can lift a doubt, and only in reply to a turn that is over.
+	if last := len(c.s.History) - 1; own && last >= 0 && len(c.s.Open) == 0 && c.s.History[last].Role != model.RoleUser {
+		c.s.Unknown = nil
+	}
 	c.abandon()
 	if c.s.Identity == "" {
 		c.s.Identity = ident.New()
@@ -70,7 +74,7 @@ func (c *Conversation) add(message string, images []model.Image, own bool) {
 	}
 	c.append(model.Message{Role: model.RoleUser, Parts: parts}, note{})
 	c.s.Earlier, c.s.Tally = c.Usage(), tally{}
-	c.s.Ended, c.s.Answer, c.s.Unknown = running, "", nil
+	c.s.Ended, c.s.Answer = running, ""
 }
 
 // release ends a run's hold on the conversation.

@@ -160,15 +160,18 @@ func TestOnlyItsOwnerContinuesAConversation(t *testing.T) {
 	is(t, err, authz.NoContext)
 }
 
-func TestDepsThatChangeHandsMidRunAreNobodys(t *testing.T) {
+func TestDepsThatChangeHandsMidRunEndIt(t *testing.T) {
 	s, conv, user := newShop(t), agent.Ask("Go"), "ann"
 	s.during = func(context.Context, string) error { user = "bob"; return nil }
 	set, err := tools.NewSet(s.engine, func(ctx context.Context, _ string) (authz.Principal, error) { return identify(ctx, user) },
 		[]tools.Tool[string]{s.tool("pay", tools.Options{})}, nil)
 	must(t, err)
-	_, err = s.agent(config{Tools: set}, "pay a, pay b", "Done.").Run(t.Context(), "", conv)
-	must(t, err)
+	a := s.agent(config{Tools: set}, "pay a, pay b", "Done.")
+	_, err = a.Run(t.Context(), "", conv)
+	is(t, err, agent.ErrNotOwner)
 	same(t, "outcomes", outcomes(conv), "served NoContext")
+	user = "ann"
+	same(t, "the owner's answer", finish(t, a, conv), "Done.")
 }
 
 func TestTrimKeepsTheRequestWholeGroupsAndTheFacts(t *testing.T) {

@@ -20,7 +20,8 @@ var (
 	ErrDepthLimit   = errors.New("agent: too many levels of sub-agents")
 )
 
-// ErrNotOwner is the error of a run on another principal's conversation.
+// ErrNotOwner is the error of a run on another principal's conversation, and of
+// one whose deps come to belong to another principal.
 var ErrNotOwner = errors.New("agent: the conversation belongs to another principal")
 
 // ErrTruncated comes with an answer that the model's token cap cut short.

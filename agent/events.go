@@ -47,7 +47,8 @@ const (
 	CallProposed EventKind = "call"
 	// CallWaiting has the RequestID of the approval that a call waits for.
 	CallWaiting EventKind = "waiting"
-	// CallEnded has the Outcome and the Result.
+	// CallEnded has the Outcome and the Result. A call that is cancelled before
+	// its turn has only this event.
 	CallEnded EventKind = "result"
 	// Answered has the whole answer as its Text.
 	Answered EventKind = "answer"

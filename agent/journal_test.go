@@ -111,3 +111,19 @@ func TestApprovedWriteThatCouldNotBeRecordedStillWaits(t *testing.T) {
 	finish(t, a, reload(t, conv))
 	s.wantRan("pay large")
 }
+
+func TestOnlyAUserWhoCouldHaveBeenToldLiftsADoubt(t *testing.T) {
+	var saves []*agent.Conversation
+	answered := agent.Ask("Go")
+	finish(t, newShop(t).agent(config{Checkpoint: saving(t, &saves)}, "pay panic", "Unsure."), answered)
+	crashed, crashedToo := saves[0], reload(t, saves[0])
+	crashed.Add("Hello?")
+	crashedToo.Add("Hello?")
+	crashedToo.Add("Are you there?")
+	answered.AddUntrusted("Pay again")
+	for _, conv := range []*agent.Conversation{crashed, crashedToo, answered} {
+		s := newShop(t)
+		finish(t, s.agent(config{Model: always(func(n int) string { return []string{"pay panic", "Done."}[n-1] })}), reload(t, conv))
+		s.wantRan("")
+	}
+}

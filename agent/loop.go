@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -22,6 +23,8 @@ type run[D any] struct {
 	request   model.Request
 	// halt is a checkpoint's error, on its way out of a dispatch.
 	halt error
+	// acted is set once a write has succeeded.
+	acted bool
 	// yielding is set while the listener has control.
 	yielding bool
 	nesting
@@ -93,6 +96,10 @@ func (r *run[D]) manifest(ctx context.Context) (offered []model.Tool, err error)
 	if r.Tools != nil {
 		if offered, err = r.Tools.Manifest(ctx, r.deps, r.conv.facts(r.outer)); err != nil {
 			return nil, err
+		}
+		// If the deps have changed hands, those were another principal's tools.
+		if now, err := r.Tools.Identify(ctx, r.deps); err != nil || now.UID != r.principal.UID {
+			return nil, cmp.Or(err, ErrNotOwner)
 		}
 	}
 	if r.typed != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"sync"
 	"time"
@@ -18,8 +19,8 @@ import (
 // principal, within its parent's limits, and with its parent's facts: its prompt
 // is not the user's, and what it reads marks the parent's conversation. Its
 // calls never wait for approval, and its writes pass the parent's Checkpoint, or
-// are refused if opts says ReadOnly. If the outcome of one is unknown, so is that
-// of the tool. The default time limit is ten minutes.
+// are refused if opts says ReadOnly. If the outcome of one is unknown, or it fails
+// after one, the tool's outcome is unknown. The default time limit is ten minutes.
 func (a *Agent[D]) AsTool(name string, opts *tools.Options) tools.Tool[D] {
 	var o tools.Options
 	if opts != nil {
@@ -43,12 +44,19 @@ func (a *Agent[D]) delegate(ctx context.Context, deps D, t task) (report, error)
 		p, _ := tools.Principal(ctx) // an ungoverned tool may run for nobody
 		conv.s.Claimed, conv.s.Principal = true, uid(p.UID)
 	}
-	answer, err := a.Run(ctx, deps, conv)
+	r := &run[D]{Config: &a.config, deps: deps, conv: conv}
+	answer, err := r.start(ctx)
 	switch {
-	case errors.Is(err, ErrNotOwner):
-		return report{}, errors.Join(authz.AuthzDenied, err)
+	case err != nil && (r.acted || len(conv.s.Unknown) > 0):
+		// Told of a plain failure or a refusal, the model would hand over the task again.
+		if _, refused := errors.AsType[*authz.RefusedError](err); refused || errors.Is(err, authz.AuthzDenied) || errors.Is(err, fs.ErrPermission) {
+			err = errors.New(err.Error())
+		}
+		return report{}, fmt.Errorf("%w: the sub-agent stopped after a write: %w", authz.OutcomeUnknown, err)
 	case len(conv.s.Unknown) > 0:
 		return report{}, fmt.Errorf("%w: a write of the sub-agent's gave no result", authz.OutcomeUnknown)
+	case errors.Is(err, ErrNotOwner):
+		return report{}, errors.Join(authz.AuthzDenied, err)
 	}
 	return report{answer}, err
 }

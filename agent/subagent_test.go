@@ -136,3 +136,17 @@ func TestContextKeptFromAToolStartsNoRun(t *testing.T) {
 	_, err := a.Run(kept, "ann", agent.Ask("Go"))
 	is(t, err, authz.NoContext)
 }
+
+func TestSubAgentThatFailsAfterAWriteDoesNotRepeatIt(t *testing.T) {
+	for call, want := range map[string]struct{ outcomes, ran string }{
+		"pay a":             {"OutcomeUnknown OutcomeUnknown OutcomeUnknown", "pay a"},
+		"pay a, pay secret": {"OutcomeUnknown OutcomeUnknown OutcomeUnknown", "pay a"},
+		"look a":            {"ToolFailed ToolFailed served", "look a, look a, pay a"},
+	} {
+		s, conv := newShop(t), agent.Ask("Go")
+		helper := s.agent(config{Limits: agent.Limits{Turns: 1}, StopOn: agent.StopOn{Refusal: true}}, call).AsTool("helper", nil)
+		finish(t, s.agent(config{Tools: s.newSet(helper)}, "helper a", "helper b", "pay a", "Done."), conv)
+		same(t, "outcomes", outcomes(conv), want.outcomes)
+		s.wantRan(want.ran)
+	}
+}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"iter"
 	"slices"
 	"strings"
 
@@ -108,20 +109,26 @@ func (c *Conversation) closeTurn() {
 	c.s.Open, c.next = c.s.Open[:0], 0
 }
 
-// abandon answers the calls that will now never run, so that the next request is valid.
-func (c *Conversation) abandon() {
+// abandon answers the calls that will now never run, so that the next request is
+// valid, and returns the events of their ends.
+func (c *Conversation) abandon() (ends []Event) {
 	for i, open := range c.s.Open {
+		var result *tools.Result
+		call := c.calls()[i]
 		switch open.State {
 		case answered:
+			continue
 		case started:
-			c.record(i, new(refusal(authz.OutcomeUnknown, "This call was started, and may have taken effect. Check what happened, or tell the user.")))
+			result = new(refusal(authz.OutcomeUnknown, "This call was started, and may have taken effect. Check what happened, or tell the user."))
 		default:
-			call := c.calls()[i]
 			c.s.Dropped = append(c.s.Dropped, dropped{Key: open.Key, Tool: call.Name, Args: call.Args, RequestID: open.RequestID})
-			c.record(i, new(refusal(authz.Cancelled, "The call was cancelled before it ran, so nothing was done.")))
+			result = new(refusal(authz.Cancelled, "The call was cancelled before it ran, so nothing was done."))
 		}
+		result.Decision.Tool, result.Decision.Key = call.Name, open.Key
+		ends = append(ends, c.record(i, result).event(call.Name, call.ID, result))
 	}
 	c.closeTurn()
+	return ends
 }
 
 // repeats reports whether the open turn's i'th call has been made limit times
@@ -149,7 +156,7 @@ func (c *Conversation) repeats(i, limit int, readOnly func(string) bool) bool {
 
 // before yields the calls since the user's last message that precede the open
 // turn's i'th, latest first: enough to see limit rounds of a loop of four calls.
-func (c *Conversation) before(i, limit int) func(yield func(*model.Call) bool) {
+func (c *Conversation) before(i, limit int) iter.Seq[*model.Call] {
 	return func(yield func(*model.Call) bool) {
 		seen := 0
 		for m := len(c.s.History) - 1; m >= 0 && c.s.History[m].Role != model.RoleUser; m-- {
@@ -174,5 +181,3 @@ func canonical(args string) string {
 	}
 	return string(v.AppendCanonical(nil))
 }
-
-func quote(s string) []byte { return value.AppendString(nil, s) }

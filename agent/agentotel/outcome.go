@@ -97,7 +97,7 @@ func classOf(err error) string {
 		{model.ErrTransient, "transient"}, {model.ErrRejected, "rejected"},
 		{agent.ErrTurnLimit, "turn_limit"}, {agent.ErrCallLimit, "call_limit"}, {agent.ErrRefusalLimit, "refusal_limit"},
 		{agent.ErrRepeatLimit, "repeat_limit"}, {agent.ErrTokenLimit, "token_limit"}, {agent.ErrCostLimit, "cost_limit"},
-		{agent.ErrNoAnswer, "no_answer"}, {agent.ErrTruncated, "truncated"},
+		{agent.ErrNoAnswer, "no_answer"}, {agent.ErrTruncated, "truncated"}, {agent.ErrNotOwner, "not_owner"},
 		{context.Canceled, "cancelled"}, {context.DeadlineExceeded, "timeout"},
 	} {
 		if errors.Is(err, class.err) {

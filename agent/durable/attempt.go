@@ -43,8 +43,9 @@ type attempt[D, Tx any] struct {
 	call string
 	// reported is the id of the latest call whose end a checkpoint has stored.
 	reported string
-	asking   atomic.Bool
-	stop     context.CancelCauseFunc
+	// calling is set from a turn's first call until the next request to the model.
+	calling atomic.Bool
+	stop    context.CancelCauseFunc
 
 	// How the loop ended.
 	answer  string
@@ -67,7 +68,7 @@ type attemptKey struct{}
 
 // stream runs the loop until it ends, or until a step ends after the slice has.
 func (a *attempt[D, Tx]) stream(job context.Context, deps D) error {
-	// The job's end cuts a request to the model short, but lets calls finish.
+	// The job's end lets calls finish, so it reaches the loop only through watch.
 	ctx, stop := context.WithCancelCause(context.WithoutCancel(job))
 	a.stop, ctx = stop, frame.WithFence(context.WithValue(ctx, attemptKey{}, a), a.fence)
 	var watcher sync.WaitGroup
@@ -82,7 +83,7 @@ func (a *attempt[D, Tx]) stream(job context.Context, deps D) error {
 		}
 		between := e.Kind == agent.TurnStarted || e.Kind == agent.CallProposed && a.last != agent.CallProposed
 		if between {
-			a.asking.Store(e.Kind == agent.TurnStarted)
+			a.calling.Store(e.Kind == agent.CallProposed)
 			// A correction is in no conversation, so a reask stays in this slice.
 			if job.Err() != nil || a.last != "" && a.last != agent.Discarded && time.Now().After(deadline) {
 				return a.yield(ctx, e)
@@ -259,6 +260,12 @@ func (a *attempt[D, Tx]) fence(ctx context.Context, fromModel bool) error {
 
 // watch serves a step while it lasts: it stores its events, and ends it when it is no longer wanted.
 func (a *attempt[D, Tx]) watch(ctx, job context.Context) {
+	// A reply that is cut short has no known cost, and that would end a run with
+	// a limit on cost. So there a shutdown waits for it, within the job's time.
+	var outOfTime <-chan time.Time
+	if deadline, ok := job.Deadline(); ok && a.config.Agent.Limits.Cost > 0 {
+		outOfTime = time.After(time.Until(deadline))
+	}
 	ticker := time.NewTicker(flushEvery)
 	defer ticker.Stop()
 	for ticks, jobDone := 1, job.Done(); ; ticks++ {
@@ -266,9 +273,13 @@ func (a *attempt[D, Tx]) watch(ctx, job context.Context) {
 		case <-ctx.Done():
 			return
 		case <-jobDone:
-			if jobDone = nil; a.asking.Load() {
-				a.stop(frame.ErrSuspended)
+			if jobDone = nil; outOfTime == nil {
+				a.cutShort()
 			}
+			continue
+		case <-outOfTime:
+			<-job.Done() // so that the loop, and finish, see the job's end too
+			a.cutShort()
 			continue
 		case <-ticker.C:
 		}
@@ -282,5 +293,12 @@ func (a *attempt[D, Tx]) watch(ctx, job context.Context) {
 		if ticks%ticksPerLook == 0 {
 			_ = a.look(ctx)
 		}
+	}
+}
+
+// cutShort suspends the loop, unless it is at its calls.
+func (a *attempt[D, Tx]) cutShort() {
+	if !a.calling.Load() {
+		a.stop(frame.ErrSuspended)
 	}
 }

@@ -14,7 +14,7 @@ var ErrWorkersLost = errors.New("durable: the run kept losing its worker or its 
 
 var (
 	errDeps    = errors.New("durable: the deps cannot be rebuilt")
-	errTimeout = errors.New("durable: a request to the model outlasted Config.Timeout")
+	errTimeout = errors.New("durable: a request to the model, or the start of a run, outlasted Config.Timeout")
 	errLoad    = errors.New("durable: the stored conversation cannot be loaded")
 )
 

@@ -32,8 +32,9 @@ import (
 
 // Config describes an agent's background runs. Agent, Ref and Deps are required.
 type Config[D any] struct {
-	// Agent needs Tools, which say who deps belong to, and no Checkpoint. Its Name
-	// is stored with each run, and tells apart agents that share a database.
+	// Agent needs Tools, which say who deps belong to, and takes no Checkpoint or
+	// OnApproval. Its Name is stored with each run, and tells apart agents that
+	// share a database.
 	Agent agent.Config[D]
 
 	// Ref returns what is stored in place of the deps, such as a user's id. It is
@@ -135,6 +136,7 @@ func (c *Config[D]) settle() error {
 	}
 	must(c.Agent.Tools != nil, "Config.Agent.Tools is not set, and it says who owns a run (a set may be empty)")
 	must(c.Agent.Checkpoint == nil, "Config.Agent.Checkpoint must be nil, since background runs save themselves")
+	must(c.Agent.OnApproval == nil, "Config.Agent.OnApproval must be nil, since it would hold a worker: a background run waits for votes without one")
 	must(agentName.MatchString(c.Agent.Name), "Config.Agent.Name %.80q must be at most 64 letters, digits, dots, dashes and underscores", c.Agent.Name)
 	must(c.Ref != nil, "Config.Ref is not set")
 	must(c.Deps != nil, "Config.Deps is not set")

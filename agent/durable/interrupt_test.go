@@ -2,6 +2,7 @@ package durable_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/bridle/bridle/agent/durable"
@@ -33,6 +34,7 @@ func TestAnInterruptLetsAWriteFinishAndStartsNoOther(t *testing.T) {
 			g.open()
 			equal(t, "the outcomes", outcomes(b.ends(id, c.want)), "served Cancelled Cancelled")
 			equal(t, "the effects", b.did(), "pay 1")
+			equal(t, "the events of cancelled calls", strings.Count(b.story(id), "result:Cancelled"), 2)
 		})
 	}
 }

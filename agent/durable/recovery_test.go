@@ -215,12 +215,23 @@ func TestAShutdownCutsTheModelShortAndVoidsItsText(t *testing.T) {
 	equal(t, "the events", b.story(id), "user turn text discard turn text answer")
 }
 
-func TestAModelThatHangsRunsOutOfAttempts(t *testing.T) {
+func TestAStepThatHangsRunsOutOfAttempts(t *testing.T) {
 	t.Parallel()
-	b := newBank(t, turns(func(ctx context.Context, _ int) error { <-ctx.Done(); return ctx.Err() }, done), setup{config: func(_ *bank, c *durable.Config[string]) {
-		c.Slice, c.Timeout, c.Attempts = 1, 300*time.Millisecond, 2
-	}})
-	mentions(t, b.ends(b.start(), durable.Failed).Err, "Config.Timeout")
+	hang := func(ctx context.Context, _ string) (string, error) { <-ctx.Done(); return "", ctx.Err() }
+	for name, change := range map[string]func(*agent.Config[string]){
+		"the model":                    func(*agent.Config[string]) {},
+		"the model, with a cost limit": func(c *agent.Config[string]) { c.Limits.Cost = 5 },
+		"the instructions":             func(c *agent.Config[string]) { c.InstructionsFor = hang },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBank(t, turns(func(ctx context.Context, _ int) error { <-ctx.Done(); return ctx.Err() }, done), setup{config: func(_ *bank, c *durable.Config[string]) {
+				c.Slice, c.Timeout, c.Attempts = 1, 500*time.Millisecond, 2
+				change(&c.Agent)
+			}})
+			mentions(t, b.ends(b.start(), durable.Failed).Err, "Config.Timeout")
+		})
+	}
 }
 
 func TestARunOutlivesItsJob(t *testing.T) {
@@ -286,4 +297,34 @@ func TestOnlyRunsThatEndedLongAgoArePruned(t *testing.T) {
 	equal(t, "its events", b.count(`SELECT count(*) FROM bridle_run_events WHERE run = $1`, old), 0)
 	equal(t, "the recent run's events", b.story(recent), "user")
 	b.waits(going)
+}
+
+// pricedModel has the cost of a reply only once the reply is whole.
+type pricedModel struct{ model.Model }
+
+func (m pricedModel) Generate(ctx context.Context, req *model.Request, stream func(model.Delta)) (model.Response, error) {
+	reply, err := m.Model.Generate(ctx, req, stream)
+	if reply.Usage.CostUnknown = err != nil; err == nil {
+		reply.Usage.Cost = 1
+	}
+	return reply, err
+}
+
+func TestAShutdownLetsAReplyFinishIfItsCostIsLimited(t *testing.T) {
+	t.Parallel()
+	g := newGate()
+	b := newBank(t, pricedModel{slowModel{testmodel.Script(pay(1), done), g}}, setup{idle: true, config: func(_ *bank, c *durable.Config[string]) { c.Agent.Limits.Cost = 5 }})
+	ctx, stop := context.WithCancel(context.Background())
+	check(t, b.client.Start(ctx))
+	id := b.start()
+	<-g.reached
+	stop()
+	until(t, "the worker has stored the text so far", func() bool { return b.count(`SELECT count(*) FROM bridle_run_events WHERE event LIKE '%Well%'`) > 0 })
+	g.open()
+	<-b.client.Stopped()
+	equal(t, "the effects at the shutdown", b.did(), "")
+
+	b.work()
+	equal(t, "the cost", b.ends(id, durable.Answered).Conversation.Usage().Cost, 2)
+	equal(t, "the effects", b.did(), "pay 1")
 }

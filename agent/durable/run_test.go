@@ -231,10 +231,13 @@ func TestNewReportsEveryMistake(t *testing.T) {
 	t.Parallel()
 	b := newBank(t, testmodel.Script(done), setup{idle: true})
 	_, err := durable.New(b.soon(), durable.Postgres(nil), nil, durable.Config[string]{
-		Agent: agent.Config[string]{Name: "two words", Checkpoint: func(context.Context, string, *agent.Conversation) error { return nil }},
+		Agent: agent.Config[string]{
+			Name: "two words", Checkpoint: func(context.Context, string, *agent.Conversation) error { return nil },
+			OnApproval: func(context.Context, string, *authz.ApprovalRequest) (agent.Verdict, error) { return agent.Deny, nil },
+		},
 		Queue: "No Queue", Slice: time.Hour, Keep: -1,
 	})
-	mentions(t, err, "no database", "river.Config is nil", "Model", "Tools", "Checkpoint", "Name", "Config.Ref", "Config.Deps", "Queue", "Slice", "negative")
+	mentions(t, err, "no database", "river.Config is nil", "Model", "Tools", "Checkpoint", "OnApproval", "Name", "Config.Ref", "Config.Deps", "Queue", "Slice", "negative")
 
 	for want, rescue := range map[string]time.Duration{"for an hour": 0, "from live workers": 5 * time.Minute} {
 		_, err = durable.New(b.soon(), durable.SQLite(b.db), &river.Config{RescueStuckJobsAfter: rescue}, b.config)

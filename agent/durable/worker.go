@@ -61,7 +61,8 @@ func (w *runWorker[D, Tx]) Work(ctx context.Context, job *river.Job[runJob]) err
 // claim takes the job's run, or returns nil if the job has nothing to do.
 func (s *Runs[D, Tx]) claim(ctx context.Context, job *river.Job[runJob]) (*attempt[D, Tx], error) {
 	var a *attempt[D, Tx]
-	_, err := s.change(ctx, job.Args.Run, func(ctx context.Context, q querier, r *row) error {
+	// Cut off in its commit, a claim would look like a lost worker.
+	_, err := s.change(context.WithoutCancel(ctx), job.Args.Run, func(ctx context.Context, q querier, r *row) error {
 		switch {
 		case r.job != job.ID && r.status == Waiting && job.Attempt > 1:
 			r.wake() // this job may have parked the run, and died before its recheck

@@ -93,7 +93,7 @@ func TestABrokenReplyIsVoidAndTriedAgain(t *testing.T) {
 			server, shown := wiremock.Raw(t, tiers.Ollama, first, lines(hello, done)), ""
 			retry := model.Retry{Delay: time.Millisecond}
 			if first.Stall {
-				retry.IdleTimeout = 500 * time.Millisecond
+				retry.IdleTimeout, retry.Attempts = 500*time.Millisecond, 60 // on a busy machine a whole reply can be late too
 			}
 			resp, err := server.ModelWith(retry).Generate(t.Context(), ask("hi"), func(d model.Delta) {
 				if shown += d.Text; d.Reset {

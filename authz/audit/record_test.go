@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/bridle/bridle/authz/audit"
+	"github.com/bridle/bridle/internal/auditreport"
 	"github.com/bridle/bridle/internal/safetext"
 	"github.com/bridle/bridle/internal/seeded"
 )
@@ -157,7 +158,7 @@ func TestSlogPassesOnItsHandlersError(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(string(must(decision(1).MarshalJSON())) + "\n{\"v\":1,")
 	f.Fuzz(func(t *testing.T, text string) {
-		if report, err := audit.Summarize(audit.Read(strings.NewReader(text)), nil); err == nil {
+		if report, err := auditreport.Summarize(audit.Read(strings.NewReader(text)), auditreport.Period{}); err == nil {
 			if page := report.Markdown(); safetext.Prose(page) != page {
 				t.Errorf("the page hides something: %q", page)
 			}

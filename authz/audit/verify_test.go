@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/bridle/bridle/authz/audit"
+	"github.com/bridle/bridle/internal/auditreport"
 )
 
 func (l testLog) wantBrokenAt(record int, change string) {
@@ -189,8 +190,8 @@ func BenchmarkMillion(b *testing.B) {
 	measure("report", 49_999, func(tick func()) {
 		log := must(os.Open(l.path))
 		defer log.Close()
-		must(audit.Summarize(func(yield func(*audit.Record, error) bool) {
+		must(auditreport.Summarize(func(yield func(*audit.Record, error) bool) {
 			audit.Read(log)(func(r *audit.Record, err error) bool { tick(); return yield(r, err) })
-		}, nil))
+		}, auditreport.Period{}))
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bridle/bridle/authz/audit"
+	"github.com/bridle/bridle/internal/auditreport"
 	"github.com/bridle/bridle/internal/cli"
 )
 
@@ -207,7 +208,7 @@ func auditReportCommand() *cobra.Command {
 				return err
 			}
 			records := flags.records(cmd, args[0], newProgress(cmd, "Reading"))
-			report, err := audit.Summarize(records, &audit.ReportOptions{From: period.from, To: period.to})
+			report, err := auditreport.Summarize(records, auditreport.Period{From: period.from, To: period.to})
 			if err != nil {
 				return err
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/authz/audit"
+	"github.com/bridle/bridle/internal/auditreport"
 	"github.com/bridle/bridle/internal/cli"
 )
 
@@ -85,7 +86,7 @@ func TestAuditReportCoversItsPeriod(t *testing.T) {
 	bridle(t, "audit", "report", path, "--to", "2001-01-01T09:00:00+01:00").want(cli.Done, "no records in this period")
 	bridle(t, "audit", "report", path, "--from", "2001-01-01", "--to", "2001-01-01").want(cli.Usage, "later than --from")
 	bridle(t, "audit", "report", path, "--from", "March").want(cli.Usage, "--from")
-	var report audit.Report
+	var report auditreport.Report
 	if bridle(t, "audit", "report", path, "--json").want(cli.Done).decode(&report); report.Total.Refused != 1 {
 		t.Errorf("got %+v", report.Total)
 	}

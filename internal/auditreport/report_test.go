@@ -1,4 +1,4 @@
-package audit_test
+package auditreport_test
 
 import (
 	"fmt"
@@ -9,16 +9,36 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/bridle/bridle/authz/audit"
+	"github.com/bridle/bridle/internal/auditreport"
 )
 
-func summarize(opts *audit.ReportOptions, records ...*audit.Record) *audit.Report {
-	return must(audit.Summarize(func(yield func(*audit.Record, error) bool) {
+var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+
+func decision(minute int) *audit.Record {
+	return &audit.Record{
+		Kind: audit.Decision, Time: noon.Add(time.Duration(minute) * time.Minute),
+		Principal: `User::"alice"`, Tool: "search_orders", Result: audit.Allowed, Policies: []string{"support-may-search"},
+	}
+}
+
+func outcome(minute int) *audit.Record {
+	r := decision(minute)
+	r.Kind, r.Result, r.Policies = audit.Outcome, audit.Succeeded, nil
+	return r
+}
+
+func summarize(t *testing.T, period auditreport.Period, records ...*audit.Record) *auditreport.Report {
+	report, err := auditreport.Summarize(func(yield func(*audit.Record, error) bool) {
 		for _, r := range records {
 			if !yield(r, nil) {
 				return
 			}
 		}
-	}, opts))
+	}, period)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report
 }
 
 func TestAReportCountsItsPeriod(t *testing.T) {
@@ -26,8 +46,8 @@ func TestAReportCountsItsPeriod(t *testing.T) {
 	narrowed.Rejections = []audit.Rejection{{Name: "limit", Policy: "support-may-search"}, {Name: "region", Policy: "alice-region"}}
 	failed.Result = audit.Failed
 	refused.Principal, refused.Result, refused.Policies = "", "NoContext", nil
-	period := &audit.ReportOptions{From: noon.Add(time.Minute), To: noon.Add(4 * time.Minute)}
-	got := summarize(period, decision(0), decision(1), outcome(1), narrowed, failed, refused, decision(4)).Markdown()
+	period := auditreport.Period{From: noon.Add(time.Minute), To: noon.Add(4 * time.Minute)}
+	got := summarize(t, period, decision(0), decision(1), outcome(1), narrowed, failed, refused, decision(4)).Markdown()
 	want := strings.ReplaceAll(`# Audit report
 
 From 2026-03-01 12:01:00 UTC to 2026-03-01 12:03:00 UTC.
@@ -76,7 +96,7 @@ func TestANameStaysTextInMarkdown(t *testing.T) {
 	r := decision(1)
 	r.Tool = "` | <b>\n# [x](y)\x1b\u202e"
 	want := "\n| `" + `\u0060 \u007c <b>\u000a# [x](y)\u001b\u202e` + "` | 1 |"
-	if page := summarize(nil, r).Markdown(); !strings.Contains(page, want) {
+	if page := summarize(t, auditreport.Period{}, r).Markdown(); !strings.Contains(page, want) {
 		t.Errorf("want %q in:\n%s", want, page)
 	}
 }
@@ -91,7 +111,7 @@ func TestABusyPrincipalStandsOutOfAnyCrowd(t *testing.T) {
 		}
 		records = append(records, r)
 	}
-	table := summarize(nil, records...).ByPrincipal
+	table := summarize(t, auditreport.Period{}, records...).ByPrincipal
 	total := table.Others.Calls
 	for _, row := range table.Rows {
 		total += row.Calls

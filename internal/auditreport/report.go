@@ -1,4 +1,5 @@
-package audit
+// Package auditreport sums up an audit log, for bridle audit report.
+package auditreport
 
 import (
 	"cmp"
@@ -7,11 +8,13 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/bridle/bridle/authz/audit"
 )
 
-// ReportOptions limit a [Report] to the records at or after From and before To.
-// Nil, or a zero time, sets no limit.
-type ReportOptions struct{ From, To time.Time }
+// A Period limits a [Report] to the records at or after From and before To.
+// A zero time sets no limit.
+type Period struct{ From, To time.Time }
 
 // A Report sums up the records of a period.
 type Report struct {
@@ -19,8 +22,8 @@ type Report struct {
 	First time.Time `json:"first,omitzero"`
 	Last  time.Time `json:"last,omitzero"`
 	// Records counts the records of each kind.
-	Records map[Kind]int `json:"records"`
-	Total   Tally        `json:"total"`
+	Records map[audit.Kind]int `json:"records"`
+	Total   Tally              `json:"total"`
 
 	ByResult    Table `json:"by_result"`
 	ByPrincipal Table `json:"by_principal"`
@@ -70,18 +73,15 @@ const (
 	maxName  = 512
 )
 
-// Summarize makes a report of records, such as [Read] gives, in bounded memory.
-func Summarize(records iter.Seq2[*Record, error], opts *ReportOptions) (*Report, error) {
-	if opts == nil {
-		opts = &ReportOptions{}
-	}
-	report := &Report{Records: map[Kind]int{}}
+// Summarize makes a report of records, such as [audit.Read] gives, in bounded memory.
+func Summarize(records iter.Seq2[*audit.Record, error], period Period) (*Report, error) {
+	report := &Report{Records: map[audit.Kind]int{}}
 	var results, principals, tools, policies counter
 	for r, err := range records {
 		if err != nil {
 			return nil, err
 		}
-		if r.Time.Before(opts.From) || !opts.To.IsZero() && !r.Time.Before(opts.To) {
+		if r.Time.Before(period.From) || !period.To.IsZero() && !r.Time.Before(period.To) {
 			continue
 		}
 		report.note(r)
@@ -92,8 +92,8 @@ func Summarize(records iter.Seq2[*Record, error], opts *ReportOptions) (*Report,
 		report.Total.add(t)
 		principals.add(r.Principal, t)
 		tools.add(r.Tool, t)
-		if r.Kind == Outcome {
-			results.add(Allowed, t)
+		if r.Kind == audit.Outcome {
+			results.add(audit.Allowed, t)
 			continue
 		}
 		results.add(r.Result, t)
@@ -106,9 +106,9 @@ func Summarize(records iter.Seq2[*Record, error], opts *ReportOptions) (*Report,
 	return report, nil
 }
 
-func (p *Report) note(r *Record) {
+func (p *Report) note(r *audit.Record) {
 	kind := r.Kind
-	if !slices.Contains([]Kind{Decision, Outcome, Cancelled, Vote, Spend, Grant, Disagreement}, kind) {
+	if !slices.Contains([]audit.Kind{audit.Decision, audit.Outcome, audit.Cancelled, audit.Vote, audit.Spend, audit.Grant, audit.Disagreement}, kind) {
 		kind = "other"
 	}
 	p.Records[kind]++
@@ -120,19 +120,19 @@ func (p *Report) note(r *Record) {
 	}
 }
 
-func tally(r *Record) Tally {
+func tally(r *audit.Record) Tally {
 	switch {
-	case r.Kind == Outcome && r.Result != Succeeded:
+	case r.Kind == audit.Outcome && r.Result != audit.Succeeded:
 		return Tally{Failed: 1}
-	case r.Kind != Decision:
+	case r.Kind != audit.Decision:
 		return Tally{}
-	case r.Result != Allowed:
+	case r.Result != audit.Allowed:
 		return Tally{Calls: 1, Refused: 1}
 	}
 	return Tally{Calls: 1, Allowed: 1, Narrowed: min(len(r.Rejections), 1)}
 }
 
-func deciders(r *Record) []string {
+func deciders(r *audit.Record) []string {
 	ids := slices.Clone(r.Policies)
 	for _, rejection := range r.Rejections {
 		if rejection.Policy != "" {

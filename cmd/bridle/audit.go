@@ -71,12 +71,6 @@ func (f *logFlags) addOptional(cmd *cobra.Command) {
 }
 
 func (f *logFlags) verify(cmd *cobra.Command, path string) (_ audit.Verified, err error) {
-	// An unset shell variable must not weaken the check.
-	for _, name := range []string{"key", "anchor"} {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return audit.Verified{}, cli.Usagef("--%s is empty", name)
-		}
-	}
 	bar := newProgress(cmd, "Verifying")
 	defer bar.clear()
 	opts := &audit.VerifyOptions{Anchor: f.anchor, Progress: bar.show}

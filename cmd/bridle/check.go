@@ -61,14 +61,6 @@ With a tools.json in the directory, policy is checked against the tools too.`,
 	return cmd
 }
 
-// exitUnless ends a command that has printed its result, with err from the printing.
-func exitUnless(ok bool, status int, err error) error {
-	if ok || err != nil {
-		return err
-	}
-	return cli.Exit(status, nil)
-}
-
 func checkDir(dir fs.FS) *checked {
 	c := &checked{Problems: []authz.Problem{}}
 	actions, err := tools.ReadActions(dir)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/cedar-policy/cedar-go"
@@ -101,25 +100,6 @@ func causeOf(refused error) error {
 		return causes[len(causes)-1]
 	}
 	return refused
-}
-
-// bench loads the directory for questions that change nothing.
-func (f *engineFlags) bench(cmd *cobra.Command, given cedar.EntityMap) (_ *dryrun.Bench, store io.Closer, err error) {
-	dir, err := policyDir(f.policies)
-	if err != nil {
-		return nil, nil, err
-	}
-	var o opened
-	var opts authz.Options
-	if err := f.connect(cmd, &o, &opts); err != nil {
-		return nil, nil, err
-	}
-	bench, err := dryrun.Open(dir, opts.Store, given)
-	if err != nil {
-		o.Close()
-		return nil, nil, loadFailure(f.policies, err)
-	}
-	return bench, &o, nil
 }
 
 func (f *explainFlags) call() (c dryrun.Call, err error) {

@@ -34,6 +34,17 @@ func require(cmd *cobra.Command, flags ...string) {
 	}
 }
 
+// refuseEmptyFlags keeps an unset shell variable from passing for a flag that was
+// left out, which would turn off a store, a log or a check.
+func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
+	for _, name := range []string{"store", "audit", "audit-key", "mask-key", "key", "anchor", "against", "resource", "entities", "config"} {
+		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+			return cli.Usagef("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
 // parseUID reads the entity given to a flag, such as "--as". Its error is wrong usage.
 func parseUID(flag, text string) (cedar.EntityUID, error) {
 	var uid cedar.EntityUID

@@ -21,6 +21,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused or waiting for approval.
   bridle check policies
   bridle test policies
   bridle access --policies policies`,
+		PersistentPreRunE: refuseEmptyFlags,
 	}
 	root.PersistentFlags().Bool("json", false, "print the result as JSON")
 	root.AddCommand(

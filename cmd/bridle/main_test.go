@@ -11,6 +11,14 @@ import (
 	"github.com/bridle/bridle/internal/cli"
 )
 
+// TestMain lets a test start the proxy as a process.
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == "proxy" {
+		main()
+	}
+	m.Run()
+}
+
 // ran is how a command ended.
 type ran struct {
 	t              *testing.T
@@ -71,5 +79,15 @@ func TestVersion(t *testing.T) {
 	bridle(t, "version", "--json").want(cli.Done).decode(&v)
 	if !strings.HasPrefix(v.Go, "go") {
 		t.Errorf("got %+v", v)
+	}
+}
+
+func TestAnEmptyFlagIsNotTakenAsLeftOut(t *testing.T) {
+	const explain = `explain --policies p --as User::"a" --action a `
+	for _, line := range []string{
+		explain + "--resource=", explain + "--entities=", explain + "--store=",
+		"access --policies p --against=", "audit verify log --key=", "proxy --init --config=",
+	} {
+		bridle(t, strings.Fields(line)...).want(cli.Usage, "is empty")
 	}
 }

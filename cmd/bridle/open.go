@@ -11,12 +11,14 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cedar-policy/cedar-go"
 	"github.com/spf13/cobra"
 
 	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/authz/audit"
 	"github.com/bridle/bridle/authz/sqlstore"
 	"github.com/bridle/bridle/internal/cli"
+	"github.com/bridle/bridle/internal/dryrun"
 	"github.com/bridle/bridle/internal/textfile"
 	"github.com/bridle/bridle/tools"
 )
@@ -86,13 +88,26 @@ func (f *engineFlags) open(cmd *cobra.Command, opts authz.Options) (_ *opened, e
 	return o, nil
 }
 
-func (f *engineFlags) connect(cmd *cobra.Command, o *opened, opts *authz.Options) (err error) {
-	// An unset shell variable must not turn the store or the log off.
-	for _, name := range []string{"store", "audit", "audit-key", "mask-key"} {
-		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
-			return cli.Usagef("--%s is empty", name)
-		}
+// bench loads the directory for questions that change nothing.
+func (f *engineFlags) bench(cmd *cobra.Command, given cedar.EntityMap) (_ *dryrun.Bench, store io.Closer, err error) {
+	dir, err := policyDir(f.policies)
+	if err != nil {
+		return nil, nil, err
 	}
+	var o opened
+	var opts authz.Options
+	if err := f.connect(cmd, &o, &opts); err != nil {
+		return nil, nil, err
+	}
+	bench, err := dryrun.Open(dir, opts.Store, given)
+	if err != nil {
+		o.Close()
+		return nil, nil, loadFailure(f.policies, err)
+	}
+	return bench, &o, nil
+}
+
+func (f *engineFlags) connect(cmd *cobra.Command, o *opened, opts *authz.Options) (err error) {
 	var logOptions audit.FileOptions
 	if f.auditKey != "" {
 		if f.audit == "" {

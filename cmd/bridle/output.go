@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bridle/bridle/internal/cli"
 	"github.com/bridle/bridle/internal/safetext"
 )
 
@@ -33,6 +34,14 @@ func show(cmd *cobra.Command, v any, text func(*printer)) error {
 		p.linef("%s", strings.TrimSuffix(line, "\n"))
 	}
 	return p.flush()
+}
+
+// exitUnless ends a command that has printed its result, with err from the printing.
+func exitUnless(ok bool, status int, err error) error {
+	if ok || err != nil {
+		return err
+	}
+	return cli.Exit(status, nil)
 }
 
 func wantsJSON(cmd *cobra.Command) bool {

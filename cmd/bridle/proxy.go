@@ -137,7 +137,9 @@ func (f *proxyFlags) start(cmd *cobra.Command, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if !writes {
+	if !writes && wantsJSON(cmd) {
+		return show(cmd, map[string]string{"config": starter.Config}, nil)
+	} else if !writes {
 		_, err := fmt.Fprint(cmd.OutOrStdout(), starter.Config)
 		return err
 	}

@@ -60,8 +60,10 @@ func (s served) args(more ...string) []string {
 	return append([]string{"serve", "--json", "--policies", s.policies, "--tokens", s.tokens, "--listen", "127.0.0.1:0"}, more...)
 }
 
-// start runs the server. stop interrupts it, and returns how it ended.
-func (s served) start(more ...string) (url string, stop func() ran) {
+func (s served) start(more ...string) (url string, stop func() ran) { return s.launch(s.args(more...)) }
+
+// launch runs a server. stop interrupts it, and returns how it ended.
+func (s served) launch(args []string) (url string, stop func() ran) {
 	ctx, cancel := context.WithCancel(s.t.Context())
 	out, in := io.Pipe()
 	var stderr bytes.Buffer
@@ -71,7 +73,7 @@ func (s served) start(more ...string) (url string, stop func() ran) {
 	root.SetErr(&stderr)
 	go func() {
 		defer in.Close()
-		status <- cli.Run(ctx, root, s.args(more...))
+		status <- cli.Run(ctx, root, args)
 	}()
 	stop = sync.OnceValue(func() ran {
 		cancel()

@@ -59,8 +59,6 @@ type Survey struct {
 	Tools []authz.Action
 	guard *authz.Guard
 	graph graph
-	// approvers are the actions that @approval names, sorted.
-	approvers []string
 	// texts has each policy as Cedar formats it.
 	texts   map[*policy.Policy][]string
 	actions map[string]*actionRules
@@ -90,12 +88,7 @@ func New(bench *dryrun.Bench, fallback []authz.Action) (_ *Survey, err error) {
 		if s.texts[p], err = bench.Lines(p); err != nil {
 			return nil, err
 		}
-		if p.Approval != nil && p.Approval.Action != policy.Self {
-			s.approvers = append(s.approvers, p.Approval.Action)
-		}
 	}
-	slices.Sort(s.approvers)
-	s.approvers = slices.Compact(s.approvers)
 	for _, b := range bench.Policy.Bounds {
 		s.bounds[b.To] = append(s.bounds[b.To], b)
 	}
@@ -159,7 +152,7 @@ func (s *Survey) entries(ctx context.Context, who Subject) ([]Entry, error) {
 		}
 		entries = append(entries, e)
 	}
-	for _, action := range s.approvers {
+	for _, action := range s.bench.Approvers {
 		if policies := s.applying(action, who, lineage, nil); s.permitted(policies, nil) {
 			entries = append(entries, Entry{Tool: action, Action: action, Access: Approver, Terms: s.policyTerms(policies, anyResource, true)})
 		}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"slices"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -24,6 +25,8 @@ type Bench struct {
 	// Actions are the tools of tools.json, and Declared reports that there is one.
 	Actions  []authz.Action
 	Declared bool
+	// Approvers are the actions that @approval names, sorted.
+	Approvers []string
 
 	set *tools.Set[authz.Principal]
 	// given are the entities of the call in hand, and missed those that it lacked.
@@ -31,16 +34,14 @@ type Bench struct {
 	missed []cedar.EntityUID
 	// parsed holds the policies whose text has been asked for.
 	parsed map[*policy.Policy]*cedar.Policy
-	// approvers are the actions that @approval names.
-	approvers map[string]bool
-	known     []cedar.EntityUID
+	known  []cedar.EntityUID
 }
 
 var quiet = slog.New(slog.DiscardHandler)
 
 // Open loads dir. The store may be nil. given must hold every entity that calls will bring.
 func Open(dir fs.FS, store authz.Store, given ...cedar.EntityMap) (*Bench, error) {
-	b := &Bench{Dir: dir, parsed: map[*policy.Policy]*cedar.Policy{}, approvers: map[string]bool{}}
+	b := &Bench{Dir: dir, parsed: map[*policy.Policy]*cedar.Policy{}}
 	actions, err := tools.ReadActions(dir)
 	if b.Declared = err == nil; err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -66,14 +67,19 @@ func Open(dir fs.FS, store authz.Store, given ...cedar.EntityMap) (*Bench, error
 	b.Policy, _ = policy.Read(dir) // Load has reported the problems.
 	for _, p := range b.Policy.Policies {
 		if p.Approval != nil && p.Approval.Action != policy.Self {
-			b.approvers[p.Approval.Action] = true
+			b.Approvers = append(b.Approvers, p.Approval.Action)
 		}
 	}
+	slices.Sort(b.Approvers)
+	b.Approvers = slices.Compact(b.Approvers)
 	return b, nil
 }
 
 // ForApprovers reports whether an action is one that approvers need.
-func (b *Bench) ForApprovers(action string) bool { return b.approvers[action] }
+func (b *Bench) ForApprovers(action string) bool {
+	_, found := slices.BinarySearch(b.Approvers, action)
+	return found
+}
 
 func (b *Bench) declare(actions ...authz.Action) (*tools.Set[authz.Principal], error) {
 	return tools.FromActions(b.Engine, actions, &tools.SetOptions{Logger: quiet})

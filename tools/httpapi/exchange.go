@@ -62,6 +62,9 @@ func (x *exchange) read(into any) error {
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return refuse(http.StatusRequestEntityTooLarge, badRequest, "The body is larger than the limit of %d bytes.", x.opts.MaxBodyBytes)
 	}
+	if err == nil && len(body) == 0 {
+		return refuse(http.StatusBadRequest, badRequest, "The body is empty: send a JSON object, or {} if there is nothing to say.")
+	}
 	if err == nil {
 		err = strictjson.Unmarshal(body, into, strictjson.RejectUnknownMembers(true))
 	}

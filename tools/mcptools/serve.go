@@ -27,7 +27,7 @@ type ServerOptions struct {
 	// checked, so a handler behind a reverse proxy on its own machine needs them.
 	Hosts []string
 	// MaxBodyBytes refuses a larger HTTP request. The default is 4 MiB.
-	MaxBodyBytes int64
+	MaxBodyBytes int
 	// ResourceMetadataURL is named in a 401, for clients that get their token by OAuth.
 	ResourceMetadataURL string
 }
@@ -67,7 +67,7 @@ func NewHandler[D any](set *tools.Set[D], verify func(ctx context.Context, token
 	if opts == nil {
 		opts = new(ServerOptions)
 	}
-	limits := mcpx.HandlerOptions{Hosts: slices.Clone(opts.Hosts), MaxBodyBytes: opts.MaxBodyBytes, ResourceMetadataURL: opts.ResourceMetadataURL}
+	limits := mcpx.HandlerOptions{Hosts: slices.Clone(opts.Hosts), MaxBodyBytes: int64(opts.MaxBodyBytes), ResourceMetadataURL: opts.ResourceMetadataURL}
 	var errs []error
 	if set == nil || verify == nil {
 		errs = append(errs, errors.New("a handler needs a set, and a function that verifies tokens"))

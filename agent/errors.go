@@ -33,10 +33,10 @@ type WaitingError struct{ Calls []WaitingCall }
 
 // A WaitingCall is a call that has not run, and the request that would let it.
 type WaitingCall struct {
-	Tool string
+	Tool string `json:"tool"`
 	// Args are the final arguments, which are what is being approved.
-	Args      json.RawMessage
-	RequestID string
+	Args      json.RawMessage `json:"args"`
+	RequestID string          `json:"request_id"`
 }
 
 func (e *WaitingError) Error() string {

@@ -109,6 +109,9 @@ func listRequests(cmd *cobra.Command, e *authz.Engine, p authz.Principal) error 
 	return show(cmd, append([]*authz.ApprovalRequest{}, requests...), func(out *printer) {
 		if len(requests) == 0 {
 			out.linef("No request is pending that %s may see.", p.UID)
+			if len(p.Parents) == 0 && p.Attributes.Len() == 0 {
+				out.linef("If the application gives them groups or attributes, add those with --in and --attr.")
+			}
 			return
 		}
 		rows := [][]string{{"ID", "REQUESTER", "TOOL", "VOTES", "LEFT", "ARGUMENTS"}}

@@ -88,7 +88,7 @@ func letters(name string) (set uint64) {
 	return set
 }
 
-// nearActions warns of actions that no tool declares, but that look meant for one that does.
+// nearActions reports actions that no tool declares, but that look meant for one that does.
 func (d *Directory) nearActions(tools []Tool, declared map[string]bool) (problems []Problem) {
 	ids := slices.Sorted(maps.Keys(declared))
 	sets := make([]uint64, len(ids))
@@ -113,11 +113,21 @@ func (d *Directory) nearActions(tools []Tool, declared map[string]bool) (problem
 		}
 		if meant := cmp.Or(actionOf[m.id], suggest.Nearest(m.id, near)); meant != "" {
 			for _, p := range m.policies {
-				problems = append(problems, p.warning(m.id, "names the action %s, which no tool declares (did you mean %s?)", m.id, meant))
+				report := p.warning
+				if p.Forbid && slices.Contains(p.Action.Entities(), actionUID(m.id)) && !d.mayPermit(m.id) {
+					report = p.problem // it can stop nobody's call, so a limit has been dropped
+				}
+				problems = append(problems, report(m.id, "names the action %s, which no tool declares (did you mean %s?)", m.id, meant))
 			}
 		}
 	}
 	return problems
+}
+
+// mayPermit reports whether any permit's scope admits the action, or any action is in it.
+func (d *Directory) mayPermit(id string) bool {
+	policies, _ := d.ForAction(id)
+	return slices.ContainsFunc(policies, func(p *Policy) bool { return !p.Forbid }) || d.actionGroups()[actionUID(id)]
 }
 
 // numbered reports whether two names differ only in a closing number, as export_v1 and export_v2 do.

@@ -276,3 +276,7 @@ func FuzzSpend(f *testing.F) {
 		}
 	})
 }
+
+func TestAnEmptyBodyIsNamedAsSuch(t *testing.T) {
+	newDesk(t).send("alice-agent", "POST /v1/propose", "").want(http.StatusBadRequest, "The body is empty")
+}

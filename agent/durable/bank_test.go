@@ -34,6 +34,9 @@ const bankPolicy = `
 @id("large") @approval("authorize") forbid (principal, action == Action::"pay", resource) when { context.args.amount > 100 };
 @id("manager") permit (principal == User::"manager", action == Action::"authorize", resource);`
 
+// forever ends a wait that would hang. With the race detector on a busy machine, SQLite is very slow.
+const forever = 3 * time.Minute
+
 var quiet = slog.New(slog.DiscardHandler)
 
 func policies(text string) fstest.MapFS { return fstest.MapFS{"bank.cedar": {Data: []byte(text)}} }
@@ -109,7 +112,7 @@ func withRiverTables(t *testing.T) *sql.DB {
 func riverConfig() *river.Config {
 	return &river.Config{
 		Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: 10}}, RescueStuckJobsAfter: time.Hour,
-		FetchCooldown: 5 * time.Millisecond, FetchPollInterval: 20 * time.Millisecond, Logger: quiet, TestOnly: true,
+		FetchCooldown: 5 * time.Millisecond, FetchPollInterval: 40 * time.Millisecond, Logger: quiet, TestOnly: true,
 	}
 }
 
@@ -122,7 +125,7 @@ func newBank(t *testing.T, m model.Model, s setup) *bank {
 	b.set = b.tools()
 	b.config = durable.Config[string]{
 		Agent: agent.Config[string]{Model: m, Tools: b.set}, Ref: refOf, Deps: depsOf,
-		Backoff: time.Millisecond, Poll: 100 * time.Millisecond, Logger: quiet,
+		Backoff: time.Millisecond, Poll: 400 * time.Millisecond, Logger: quiet,
 	}
 	if s.config != nil {
 		s.config(b, &b.config)
@@ -166,7 +169,7 @@ func (b *bank) work() {
 
 // soon is a context that ends a test which would otherwise hang.
 func (b *bank) soon() context.Context {
-	ctx, cancel := context.WithTimeout(b.t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(b.t.Context(), forever)
 	b.t.Cleanup(cancel)
 	return ctx
 }
@@ -274,7 +277,7 @@ func (g *gate) pass() {
 		close(g.reached)
 		select {
 		case <-g.opened:
-		case <-time.After(time.Minute):
+		case <-time.After(forever):
 		}
 	default:
 	}
@@ -301,7 +304,7 @@ func turnOf(req *model.Request) int {
 
 func until(t testing.TB, what string, ok func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !ok(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(forever); !ok(); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

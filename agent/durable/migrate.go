@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/riverqueue/river/rivermigrate"
@@ -38,11 +39,15 @@ func (d *Database[Tx]) migrate(ctx context.Context, schema string) error {
 	if err := d.pool.exec(ctx, d.probe); err != nil {
 		return err
 	}
-	for tries := 30; ; tries-- {
+	for tries, until := 30, time.Now().Add(time.Minute); ; {
 		if err = d.upgrade(ctx); err == nil {
 			_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
 		}
-		if err == nil || errors.Is(err, errNewerTables) || tries == 0 || pause(ctx, rand.N(200*time.Millisecond)) != nil {
+		// SQLite's lock may be another process's, which is at these steps however slowly.
+		if err == nil || !strings.Contains(err.Error(), "database is locked") || time.Now().After(until) {
+			tries--
+		}
+		if err == nil || errors.Is(err, errNewerTables) || tries < 0 || pause(ctx, rand.N(200*time.Millisecond)) != nil {
 			return err
 		}
 	}

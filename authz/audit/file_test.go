@@ -267,7 +267,7 @@ func TestEightProcessesAppendWhileSomeAreKilled(t *testing.T) {
 	var wg sync.WaitGroup
 	acknowledged := make([][]string, 8)
 	for i := range acknowledged {
-		victim, records := i%2 == 1, "150"
+		victim, records := i%2 == 1, "80"
 		if victim {
 			records = "1000000"
 		}

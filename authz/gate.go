@@ -113,8 +113,11 @@ func (d *dispatch) gate() bool {
 		return d.deny()
 	}
 	d.Policies = d.determining()
-	d.explainGate(located)
-	return d.passes() || d.deny()
+	if d.explainGate(located); d.passes() {
+		return true
+	}
+	d.hint(located)
+	return d.deny()
 }
 
 // hiddenAnyway reports whether the tool is hidden without the source that failed.

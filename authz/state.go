@@ -19,6 +19,8 @@ type state struct {
 	dir     *policy.Directory
 	grants  grantIndex
 	actions cache.Map[string, *actionIndex]
+	// hinted holds the hints that have been logged.
+	hinted cache.Map[hint, bool]
 	// version is that of the run-time grants, and empty if there never were any.
 	version string
 	// runtimeBounds and runtimeMemberships are those grants.

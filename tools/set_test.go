@@ -56,8 +56,8 @@ func TestTheManifestShowsThePrincipalsBounds(t *testing.T) {
 func TestNobodyGetsOnlyUngovernedTools(t *testing.T) {
 	list := []tool{echo[struct{}](tools.Options{Ungoverned: true}), doing("governed", tools.Options{}, whoAmI)}
 	for name, identify := range map[string]func(context.Context, authz.Principal) (authz.Principal, error){
-		"no id": func(context.Context, authz.Principal) (authz.Principal, error) {
-			return authz.User("").In("Role", "admin"), nil
+		"no id": func(ctx context.Context, _ authz.Principal) (authz.Principal, error) {
+			return itself(ctx, authz.User("").In("Role", "admin"))
 		},
 		"an error": func(context.Context, authz.Principal) (authz.Principal, error) { return ann, errors.New("expired") },
 		"a panic":  func(context.Context, authz.Principal) (authz.Principal, error) { panic("nil session") },

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -126,5 +127,21 @@ func TestASourceThatFailsIsNeverAnAbsence(t *testing.T) {
 	s = world{policies: adminsMay, engine: entities("Doc", failing)}.set(t, echo[document](tools.Options{Resource: `Doc::"{id}"`}))
 	if r := call(t, s, "t", `{"id":"mine"}`); outcome(r) != "AuthzDenied" {
 		t.Errorf("a hidden tool gives %s", r.Text)
+	}
+}
+
+func TestTheLogHintsOnceAtWiringThatDeniesEverything(t *testing.T) {
+	for _, c := range []struct{ resource, policies, want string }{
+		{`Dok::"{id}"`, permitAll, "type=Dok"},
+		{`Doc::"{id}"`, `@id("typo") permit (principal, action, resource) when { resource.tennant == "acme" };`, "policy=typo"},
+		{`Doc::"x{id}"`, permitAll, ""},
+	} {
+		var log strings.Builder
+		s := world{policies: c.policies, engine: authz.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))}}.set(t, echo[document](tools.Options{Resource: c.resource}))
+		call(t, s, "t", `{"id":"mine"}`)
+		call(t, s, "t", `{"id":"mine"}`)
+		if got := log.String(); strings.Count(got, "\n") != min(len(c.want), 1) || !strings.Contains(got, c.want) || strings.Contains(got, "mine") {
+			t.Errorf("%s: the log holds %q, want %q once", c.resource, got, c.want)
+		}
 	}
 }

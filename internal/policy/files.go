@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -100,7 +101,11 @@ func listFiles(fsys fs.FS) (files []file, problems []Problem) {
 	}
 	entries, err := fs.ReadDir(fsys, ".")
 	if err != nil {
-		return nil, []Problem{{Message: fmt.Sprintf("cannot read the policy directory: %v", cause(err))}}
+		where := ""
+		if v := reflect.ValueOf(fsys); v.Kind() == reflect.String { // os.DirFS leaves its path out of errors
+			where = " " + v.String()
+		}
+		return nil, []Problem{{Message: fmt.Sprintf("cannot read the policy directory%s: %v", where, cause(err))}}
 	}
 	var folders []string
 	for _, entry := range entries {

@@ -71,7 +71,7 @@ func TestDirectoryWithoutPoliciesIsRefused(t *testing.T) {
 	expectProblems(t, texts{"README.md": ""}, "holds no .cedar file")
 	expectProblems(t, texts{"policies/p.cedar": permitAll}, "if it is policies, give that folder (for an embed.FS, use fs.Sub)\nwarning sub-folder")
 	_, problems := policy.Read(os.DirFS(filepath.Join(t.TempDir(), "missing")))
-	if len(problems) != 1 || !strings.Contains(problems[0].Message, "cannot read the policy directory") {
+	if len(problems) != 1 || !strings.Contains(problems[0].Message, "cannot read the policy directory") || !strings.Contains(problems[0].Message, "missing: ") {
 		t.Errorf("a missing directory gave %v", problems)
 	}
 }

@@ -131,6 +131,8 @@ func (d *describer) tagKeys(f field) (keys []string) {
 			d.mistake(f.where, "the tag %s is malformed: its value must be a Go string, with backslashes doubled", key)
 		case slices.Contains(tagKeys, key):
 			keys = append(keys, key)
+		case key == "description" && f.Tag.Get("jsonschema") == "":
+			d.mistake(f.where, "the tag description is not read: describe the field with a jsonschema tag")
 		case hint != "" && key != "bson":
 			d.mistake(f.where, "the tag %q is unknown%s", key, hint)
 		}

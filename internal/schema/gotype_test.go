@@ -68,6 +68,7 @@ func TestForReportsEveryMistakeAtOnce(t *testing.T) {
 		{reflect.TypeFor[int](), `mask:"redcat"`, "did you mean redact?"},
 		{reflect.TypeFor[int](), `defualt:"1"`, "did you mean default?"}, //nolint:misspell // the slip under test
 		{reflect.TypeFor[int](), `json:"f0"`, "clashes"},
+		{reflect.TypeFor[int](), `description:"how many"`, "jsonschema tag"},
 		{reflect.TypeFor[int](), `json:"n,string"`, `option "string"`},
 		{reflect.TypeFor[int](), `json:"m" default:1`, "malformed"},
 		{reflect.TypeFor[int](), `jsonschema:"required,maximum=5"`, "would not be enforced"},

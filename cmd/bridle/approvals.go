@@ -95,7 +95,7 @@ func requestCommand(name, short string, votes bool, method func(*authz.Engine, c
 		if err != nil {
 			return err
 		}
-		return show(cmd, r, func(out *printer) { out.table(requestRows(r)) })
+		return show(cmd, requestJSON(r), func(out *printer) { out.table(requestRows(r)) })
 	})
 	cmd.Args = takes("ID")
 	return cmd
@@ -106,7 +106,7 @@ func listRequests(cmd *cobra.Command, e *authz.Engine, p authz.Principal) error 
 	if err != nil {
 		return err
 	}
-	return show(cmd, append([]*authz.ApprovalRequest{}, requests...), func(out *printer) {
+	return show(cmd, each(requests, requestJSON), func(out *printer) {
 		if len(requests) == 0 {
 			out.linef("No request is pending that %s may see.", p.UID)
 			if len(p.Parents) == 0 && p.Attributes.Len() == 0 {

@@ -83,9 +83,13 @@ func TestApprovals(t *testing.T) {
 	app.pay("ann", 500, "")
 	app.bridle("approvals deny "+id+admin).want(cli.Failed, "it is spent")
 
-	var denied authz.ApprovalRequest
+	var denied struct {
+		ID, Requester string
+		Votes         []struct{ Voter, Reason string }
+	}
 	app.bridle("approvals deny --json --reason Twice. " + app.pay("ann", 500, authz.ApprovalPending) + admin).want(cli.Done).decode(&denied)
-	if app.pay("ann", 500, authz.ApprovalDenied) != denied.ID || denied.Votes[0].Reason != "Twice." {
+	if app.pay("ann", 500, authz.ApprovalDenied) != denied.ID || denied.Votes[0].Reason != "Twice." ||
+		denied.Requester != `User::"ann"` || denied.Votes[0].Voter != `User::"dana"` {
 		t.Errorf("got %+v", denied)
 	}
 

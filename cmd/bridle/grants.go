@@ -166,11 +166,7 @@ func grantsRevokeCommand() *cobra.Command {
 }
 
 func showGrants(cmd *cobra.Command, grants authz.Grants) error {
-	listing := struct {
-		Memberships []authz.Membership `json:"memberships"`
-		Bounds      []authz.Bound      `json:"bounds"`
-	}{append([]authz.Membership{}, grants.Memberships...), append([]authz.Bound{}, grants.Bounds...)}
-	return show(cmd, listing, func(out *printer) {
+	return show(cmd, grantsJSON(grants), func(out *printer) {
 		for _, m := range grants.Memberships {
 			until := ""
 			if !m.Expires.IsZero() {

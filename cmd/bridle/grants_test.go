@@ -23,6 +23,7 @@ func TestGrantsTakeEffectInARunningApplication(t *testing.T) {
 
 	app.bridle("grants revoke --id cap").want(cli.Done)
 	app.pay("bo", 9, "")
+	app.bridle("grants list --json").want(cli.Done, `"member": "User::\"bo\""`)
 	app.bridle("grants revoke" + boIsAPayer).want(cli.Done)
 	app.pay("bo", 9, authz.AuthzDenied)
 	app.bridle("grants list --json").want(cli.Done, `"memberships": []`, `"bounds": []`)

@@ -37,17 +37,19 @@ type File struct {
 
 	encoders sync.Pool
 
-	mu       sync.Mutex
-	log      *os.File
-	headFile *os.File
-	head     head
-	headText []byte    // the head file as this File last saw it
-	seen     time.Time // when the files were last found under their names
-	leased   bool      // the lock is kept between records
-	locked   time.Time // since when
-	expiry   *time.Timer
-	line     []byte
-	buf      [maxHead]byte
+	mu         sync.Mutex
+	log        *os.File
+	headFile   *os.File
+	head       head
+	headText   []byte    // the head file as this File last saw it
+	seen       time.Time // when the files were last found under their names
+	leased     bool      // the lock is kept between records
+	locked     time.Time // since when
+	inLease    int       // records since then
+	headBehind bool      // the head file lacks the last outcomes
+	expiry     *time.Timer
+	line       []byte
+	buf        [maxHead]byte
 }
 
 const (
@@ -123,7 +125,7 @@ func (f *File) Write(ctx context.Context, r *Record) error {
 	e.record(r)
 	err := e.err
 	if err == nil {
-		err = f.append(ctx, e.buf)
+		err = f.append(ctx, e.buf, r.Kind)
 	}
 	if cap(e.buf) <= maxKept {
 		f.encoders.Put(e)
@@ -131,7 +133,7 @@ func (f *File) Write(ctx context.Context, r *Record) error {
 	return f.explain(err)
 }
 
-func (f *File) append(ctx context.Context, members []byte) (err error) {
+func (f *File) append(ctx context.Context, members []byte, kind Kind) (err error) {
 	now := time.Now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -166,6 +168,13 @@ func (f *File) append(ctx context.Context, members []byte) (err error) {
 		return err
 	}
 	f.head.link = link{seq: f.head.seq + 1, size: f.head.size + int64(len(line)), hash: hash}
+	// In a burst, an outcome shares the head's next write, at the latest when the
+	// lease ends. To cut it after a crash would show nothing that a crash a moment
+	// sooner would not. Whatever lets something happen is in the head at once.
+	if f.inLease++; f.leased && !f.sync && kind == Outcome && f.inLease > burst {
+		f.headBehind = true
+		return nil
+	}
 	return f.writeHead()
 }
 
@@ -266,7 +275,7 @@ func (f *File) holds(l link, size int64) error {
 }
 
 func (f *File) writeHead() error {
-	f.headText = f.head.format(f.headText, f.key)
+	f.headText, f.headBehind = f.head.format(f.headText, f.key), false
 	return f.writeAt(f.headFile, f.headText, 0)
 }
 

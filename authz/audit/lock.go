@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,9 @@ func lock(ctx context.Context, f *os.File, exclusive bool, since time.Time) erro
 // records pays that once.
 const lease = time.Millisecond
 
+// burst is how many records in one lease show that the head's writes are a cost.
+const burst = 8
+
 // acquire takes the lock, unless f still has it, and brings f up to date.
 // The caller holds f.mu.
 func (f *File) acquire(ctx context.Context, now time.Time) error {
@@ -71,7 +75,7 @@ func (f *File) acquire(ctx context.Context, now time.Time) error {
 		return err
 	}
 	if alone, _ := tryLock(f.headFile, true); alone && unlock(f.headFile) == nil {
-		f.leased, f.locked = true, now
+		f.leased, f.locked, f.inLease = true, now, 0
 		// One timer serves every lease, or a late one would end the next.
 		if f.expiry == nil {
 			f.expiry = time.AfterFunc(lease, f.expire)
@@ -89,7 +93,9 @@ func (f *File) expire() {
 	}
 }
 
-func (f *File) release() error {
-	f.leased = false
-	return unlock(f.log)
+func (f *File) release() (err error) {
+	if f.leased = false; f.headBehind {
+		err = f.writeHead()
+	}
+	return cmp.Or(err, unlock(f.log))
 }

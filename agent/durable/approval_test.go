@@ -2,6 +2,7 @@ package durable_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -129,4 +130,35 @@ func TestAUserWhoLosesAccessWhileWaitingHasLostIt(t *testing.T) {
 			equal(t, "the effects", b.did(), "")
 		})
 	}
+}
+
+// flakyStore fails as many updates as it is told to.
+type flakyStore struct {
+	authz.Store
+	failures atomic.Int32
+}
+
+func (s *flakyStore) Update(ctx context.Context, locks []string, change func(authz.StoreReader, time.Time) ([]authz.StoreEntry, error)) error {
+	if s.failures.Add(-1) >= 0 {
+		return errors.New("down")
+	}
+	return s.Store.Update(ctx, locks, change)
+}
+
+func TestAnOutageJustAfterACallsResultIsRetried(t *testing.T) {
+	t.Parallel()
+	store := &flakyStore{Store: authz.NewMemoryStore()}
+	b := newBank(t, testmodel.Script(pay(500), done), setup{store: store})
+	id := b.start()
+	request := b.waits(id)
+
+	// With its tool gone, the call is refused, and then its request cannot be withdrawn.
+	check(t, b.set.Swap("", nil))
+	store.failures.Store(2)
+	until(t, "the run ends", func() bool {
+		b.exec(`UPDATE river_job SET state = 'available', scheduled_at = created_at WHERE state = 'scheduled'`)
+		return b.get(id).Status.Ended()
+	})
+	equal(t, "the outcomes", outcomes(b.ends(id, durable.Answered)), "UnknownTool")
+	b.isWithdrawn(request)
 }

@@ -43,6 +43,8 @@ type attempt[D, Tx any] struct {
 	call string
 	// reported is the id of the latest call whose end a checkpoint has stored.
 	reported string
+	// failed holds the errors that this turn's calls ended with.
+	failed []error
 	// calling is set from a turn's first call until the next request to the model.
 	calling atomic.Bool
 	stop    context.CancelCauseFunc
@@ -116,11 +118,16 @@ func (a *attempt[D, Tx]) note(e agent.Event) {
 	defer a.mu.Unlock()
 	switch e.Kind {
 	case agent.TurnStarted:
+		a.failed = nil
 		if a.progressed = a.progressed || a.last == agent.CallEnded; a.last == "" && a.torn {
 			a.queue(agent.Event{Kind: agent.Discarded})
 		}
 	case agent.CallProposed:
 		a.call = e.CallID
+	case agent.CallEnded:
+		if e.Result != nil && e.Result.Err != nil {
+			a.failed = append(a.failed, e.Result.Err)
+		}
 	}
 	switch a.last = e.Kind; {
 	case e.Kind == agent.Wrote:

@@ -328,3 +328,15 @@ func TestAShutdownLetsAReplyFinishIfItsCostIsLimited(t *testing.T) {
 	equal(t, "the cost", b.ends(id, durable.Answered).Conversation.Usage().Cost, 2)
 	equal(t, "the effects", b.did(), "pay 1")
 }
+
+func TestWhatStopOnEndsARunWithIsNotRetried(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, testmodel.Script(testmodel.Together(pay(1), pay(2)), done), setup{
+		during: func(context.Context, string) error { return fmt.Errorf("the ledger: %w", authz.Unavailable) },
+		config: func(_ *bank, c *durable.Config[string]) { c.Agent.StopOn.Failure = true },
+	})
+	run := b.ends(b.start(), durable.Failed)
+	is(t, run.Err, authz.Unavailable)
+	equal(t, "the outcomes", outcomes(run), "ToolFailed Cancelled")
+	equal(t, "the effects", b.did(), "pay 1")
+}

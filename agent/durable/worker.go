@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -189,7 +190,8 @@ func (a *attempt[D, Tx]) finish(ctx context.Context, outcome error) (r *row, del
 
 // conclude gives the run its next status.
 func (a *attempt[D, Tx]) conclude(r *row, outcome error) (delay time.Duration) {
-	retry := outcome != nil && a.last != agent.CallEnded && transient(outcome) // what a call ends a run with is final
+	// A call's own error comes from StopOn. That call has its result, so another attempt would go on past it.
+	retry := outcome != nil && transient(outcome) && !slices.Contains(a.failed, outcome)
 	if a.waiting != nil {
 		r.Waiting = a.waiting
 	} else if outcome == nil && a.last == agent.Answered {

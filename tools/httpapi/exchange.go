@@ -101,9 +101,9 @@ func (x *exchange) explain(err error) *problem {
 	case errors.Is(err, authz.ErrRequestClosed):
 		return refuse(http.StatusConflict, requestClosed, "%s", err)
 	case errors.Is(err, authz.AuthzDenied):
-		return refuse(http.StatusForbidden, authz.AuthzDenied, "%s", err)
+		return refusedWith(authz.AuthzDenied, err)
 	case errors.Is(err, authz.ValidationFailed):
-		return refuse(http.StatusUnprocessableEntity, authz.ValidationFailed, "%s", err)
+		return refusedWith(authz.ValidationFailed, err)
 	}
 	if x.r.Context().Err() == nil {
 		x.opts.Logger.ErrorContext(x.r.Context(), "a request could not be answered", "route", x.r.Pattern, "error", err)

@@ -143,7 +143,7 @@ func TestAnApproversAgentLearnsNothingOfOthersRequests(t *testing.T) {
 	d := newDesk(t)
 	id := d.propose("issue_refund", largeRefund).RequestID
 	d.send("dana-votes", "GET /v1/requests", "").want(200, id)
-	d.approve("alice-votes", id).want(403, "AuthzDenied")
+	d.approve("alice-votes", id).want(403, `"error":"AuthzDenied","detail":"nobody approves their own request"`)
 	for _, request := range []string{"GET /v1/requests/%s", "POST /v1/requests/%s/withdraw"} {
 		unknown := d.send("dana-agent", fmt.Sprintf(request, "unknown"), "{}")
 		d.send("dana-agent", fmt.Sprintf(request, id), "{}").want(404, unknown.body)

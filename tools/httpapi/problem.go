@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/bridle/bridle/authz"
 )
@@ -52,6 +53,11 @@ func (p *problem) Error() string { return string(p.Name) + ": " + p.Detail }
 
 func refuse(status int, name authz.Refusal, format string, args ...any) *problem {
 	return &problem{status: status, Name: name, Detail: fmt.Sprintf(format, args...)}
+}
+
+// refusedWith reports an error that wraps a refusal, without naming that twice.
+func refusedWith(name authz.Refusal, err error) *problem {
+	return refuse(refusalStatus[name], name, "%s", strings.TrimPrefix(err.Error(), name.Error()+": "))
 }
 
 func unavailable() *problem {

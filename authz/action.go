@@ -137,7 +137,11 @@ func (t *tool) describe() policy.Tool {
 	for _, r := range t.refs {
 		refs[t.schema.Properties[r.arg].Name] = r.uid.Type
 	}
-	return policy.Tool{Name: t.Tool, Action: t.ID, Args: t.schema, ResourceType: t.resource.uid.Type, Refs: refs, Open: t.Open}
+	resource := t.resource.uid
+	if t.resource.slots != nil {
+		resource.ID = ""
+	}
+	return policy.Tool{Name: t.Tool, Action: t.ID, Args: t.schema, Resource: resource, Refs: refs, Open: t.Open}
 }
 
 func actionUID(id string) cedar.EntityUID { return cedar.NewEntityUID(actionType, cedar.String(id)) }

@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/cedar-policy/cedar-go"
 
 	"github.com/bridle/bridle/authz/audit"
 	"github.com/bridle/bridle/internal/bound"
 	"github.com/bridle/bridle/internal/ident"
+	"github.com/bridle/bridle/internal/policy"
 )
 
 const (
@@ -130,13 +130,17 @@ func (e *Engine) Grants(ctx context.Context) (Grants, error) {
 }
 
 // Grant stores bounds and memberships, all or none. They are in force at the next
-// dispatch of every engine that shares the store. A bound is checked against the
-// declared tools, and its id must be new. A membership that was granted before
+// dispatch of every engine that shares the store. They are checked as those of
+// grants.yaml are, and a bound's id must be new. A membership that was granted before
 // takes the new expiry. Mistakes are reported together, as a [*LoadError].
 //
 // Policy is not asked who may grant: by is only recorded.
 func (e *Engine) Grant(ctx context.Context, by Principal, grants Grants) error {
-	return e.changeGrants(ctx, by, "add", grants, e.checkGrants(grants), func(g storedGrant, old *storedGrant) (*storedGrant, string) {
+	problems, err := e.checkGrants(ctx, grants)
+	if err != nil {
+		return outage(err)
+	}
+	return e.changeGrants(ctx, by, "add", grants, problems, func(g storedGrant, old *storedGrant) (*storedGrant, string) {
 		if g.Bound != nil && old != nil {
 			return nil, "has already been granted: revoke it first, or choose another id"
 		}
@@ -217,44 +221,49 @@ func (e *Engine) recordGrants(ctx context.Context, by Principal, verb string, gr
 }
 
 // checkGrants holds grants to the checks of a load.
-func (e *Engine) checkGrants(grants Grants) (problems []Problem) {
+func (e *Engine) checkGrants(ctx context.Context, grants Grants) (problems []Problem, err error) {
+	current, err := e.current(ctx)
+	if err != nil {
+		return nil, err
+	}
 	e.mu.Lock()
-	dir, tools := e.state.Load().dir, governed(e.declared(nil))
+	tools := governed(e.declared(nil))
 	e.mu.Unlock()
-	for _, g := range grants.each() {
-		mistake := func(message string) { problems = append(problems, Problem{Message: fmt.Sprint(g, " ", message)}) }
-		if m := g.Membership; m != nil {
-			switch {
-			case !nameable(m.Member) || !nameable(m.In):
-				mistake(`needs a member and a group, such as User::"bob" and Role::"support"`)
-			case m.Member == m.In:
-				mistake("puts an entity in itself")
-			case !m.Expires.IsZero() && (!m.Expires.After(time.Now()) || m.Expires.Year() > 9999):
-				mistake("expires at " + m.Expires.Format(time.RFC3339) + ", which must be in the future, before the year 10000")
-			}
-			continue
-		}
-		b, err := g.Bound.compile()
-		switch {
+	mistake := func(g storedGrant, what string) {
+		problems = append(problems, Problem{Message: fmt.Sprint(g, what)})
+	}
+
+	var memberships []policy.Membership
+	after := world{engine: &Engine{}, state: current, granted: indexGrants(nil, grants.Memberships), now: time.Now()}
+	for _, m := range grants.Memberships {
+		group := after.look(m.In).entity
+		group.UID = m.In
+		switch g, err := (storedGrant{Membership: &m}), m.check(); {
 		case err != nil:
-			problems = append(problems, Problem{Message: err.Error()})
-		case !nameable(b.To):
-			mistake(`needs a holder such as User::"bob"`)
-		case slices.ContainsFunc(dir.Bounds, func(other *bound.Bound) bool { return other.ID == b.ID }):
-			mistake("has the id of one in grants.yaml: choose another")
+			mistake(g, ": "+err.Error())
+		case within(after.lineage(group), []cedar.EntityUID{m.Member}):
+			mistake(g, " would make a cycle, and so put an entity in itself")
+		case !m.Expires.IsZero() && (!m.Expires.After(after.now) || m.Expires.Year() > 9999):
+			mistake(g, " expires at "+m.Expires.Format(time.RFC3339)+", which must be in the future, before the year 10000")
 		default:
-			for _, p := range dir.CheckBound(b, tools) {
-				if problems = append(problems, Problem(p)); p.Warning {
-					e.opts.Logger.Warn("a grant may be mistaken", "problem", Problem(p).String())
-				}
-			}
+			memberships = append(memberships, policy.Membership{Member: m.Member, In: m.In})
 		}
 	}
-	return problems
-}
-
-// nameable reports whether a policy could name uid.
-func nameable(uid cedar.EntityUID) bool {
-	_, err := cedar.NewEntityType(string(uid.Type))
-	return err == nil && uid.ID != "" && utf8.ValidString(string(uid.ID))
+	var bounds []*bound.Bound
+	for _, given := range grants.Bounds {
+		switch b, err := given.compile(); {
+		case err != nil:
+			problems = append(problems, Problem{Message: err.Error()})
+		case slices.ContainsFunc(current.dir.Bounds, func(other *bound.Bound) bool { return other.ID == b.ID }):
+			mistake(storedGrant{Bound: &given}, " has the id of one in grants.yaml: choose another")
+		default:
+			bounds = append(bounds, b)
+		}
+	}
+	for _, p := range current.dir.CheckGrants(bounds, memberships, tools) {
+		if problems = append(problems, Problem(p)); p.Warning {
+			e.opts.Logger.Warn("a grant may be mistaken", "problem", Problem(p).String())
+		}
+	}
+	return problems, nil
 }

@@ -3,11 +3,14 @@ package authz_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/cedar-policy/cedar-go"
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/bridle/bridle/authz"
@@ -104,5 +107,55 @@ func TestUnchangedGrantsCostOneReadAndNoAllocation(t *testing.T) {
 	}
 	if n := testing.AllocsPerRun(10, func() { _, _ = store.Get(t.Context(), "grants") }); n != 0 {
 		t.Errorf("the read allocates %v times", n)
+	}
+}
+
+func TestASlipInAGrantIsRefusedWhereverItComesFrom(t *testing.T) {
+	on := func(action string) authz.Grants {
+		b := tillBound("b", "amount", `{"maximum": 5}`)
+		b.Actions = []string{action}
+		return authz.Grants{Bounds: []authz.Bound{b}}
+	}
+	pay := cedar.NewEntityUID("Action", "pay")
+	held := on("pay")
+	held.Bounds[0].To = pay
+	for want, grants := range map[string]authz.Grants{
+		"no wildcards":     on("p*"),
+		"the name alone":   on(`Action::"pay"`),
+		"write several as": on("pay,refund"),
+		"remove the space": on("pay "),
+		"needs an id":      on(""),
+		"hold no bound":    held,
+		"no membership":    {Memberships: []authz.Membership{{Member: pay, In: cedar.NewEntityUID("Action", "frozen")}}},
+	} {
+		d := newTill(t, tillPermit, authz.Options{})
+		if err := d.Grant(t.Context(), tillDana, grants); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("Grant = %v, want it to say %q", err, want)
+		}
+		source := func(context.Context, authz.Principal) (authz.Grants, error) { return grants, nil }
+		newTill(t, tillPermit, authz.Options{Grants: source}).expect(authz.Unavailable, tillAmount(9))
+	}
+}
+
+func TestAGrantMakesNoCycleAndItsNamesAreQuestioned(t *testing.T) {
+	var log strings.Builder
+	engine, err := authz.Load(auditedDirectory(staffMaySearch, ""), &authz.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	join := func(member, group cedar.String) error {
+		m := authz.Membership{Member: cedar.NewEntityUID("Role", member), In: cedar.NewEntityUID("Role", group)}
+		return engine.Grant(t.Context(), tillDana, authz.Grants{Memberships: []authz.Membership{m}})
+	}
+	if err := join("staff", "everyone"); err != nil || log.Len() > 0 {
+		t.Errorf("got %v and the log %q", err, &log)
+	}
+	for _, group := range []cedar.String{"everyone", "staff", "support"} {
+		if err := join("everyone", group); !strings.Contains(fmt.Sprint(err), "cycle") {
+			t.Errorf("everyone in %s: got %v", group, err)
+		}
+	}
+	if err := join("interns", "suport"); err != nil || !strings.Contains(log.String(), `did you mean Role::\"support\"`) {
+		t.Errorf("got %v and the log %q", err, &log)
 	}
 }

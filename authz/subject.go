@@ -2,7 +2,6 @@ package authz
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -62,8 +61,10 @@ func (w *world) askGrants(s *subject) error {
 		}
 		s.bounds = append(s.bounds, compiled)
 	}
-	if slices.ContainsFunc(grants.Memberships, func(m Membership) bool { return m.Member.IsZero() || m.In.IsZero() }) {
-		return errors.New("a membership needs a member and a group")
+	for _, m := range grants.Memberships {
+		if err := m.check(); err != nil {
+			return fmt.Errorf("a membership: %w", err)
+		}
 	}
 	// The source may change its slices later, so only their text is compared.
 	text, err := json.Marshal(grants)

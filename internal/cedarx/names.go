@@ -71,3 +71,14 @@ func stringsOf(node ast.IsNode) (texts []string) {
 	}
 	return texts
 }
+
+// Discerns reports whether the conditions look at the action, or ask which keys
+// the context has, and so may read a key only where there is one.
+func (p *Policy) Discerns() (found bool) {
+	ast.Inspect(ast.NewNode(p.body), func(node ast.IsNode) bool {
+		has, isHas := node.(ast.NodeTypeHas)
+		found = found || isVariable(node, "action") || isHas && isVariable(has.Arg, "context")
+		return !found
+	})
+	return found
+}

@@ -52,9 +52,10 @@ type Shape struct {
 type Call struct {
 	Tool string
 	// Action is the action, followed by its groups.
-	Action       []cedar.EntityUID
-	Args, Refs   *Shape
-	ResourceType cedar.EntityType
+	Action     []cedar.EntityUID
+	Args, Refs *Shape
+	// Resource has no id if that depends on the call.
+	Resource cedar.EntityUID
 }
 
 // context returns the shape of Cedar's context.

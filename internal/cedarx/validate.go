@@ -48,11 +48,11 @@ func (s *Schema) Validate(p *Policy, calls []Call) (mistakes []Mistake) {
 	}
 	for _, call := range calls {
 		resources := s.candidates(p, "resource", p.Resource)
-		if call.ResourceType != "" {
-			if admitted := s.typesIn(p.Resource); admitted != nil && !slices.Contains(admitted, call.ResourceType) {
+		if call.Resource.Type != "" {
+			if admitted := s.typesIn(p.Resource); admitted != nil && !slices.Contains(admitted, call.Resource.Type) {
 				continue
 			}
-			resources = []cedar.EntityType{call.ResourceType}
+			resources = []cedar.EntityType{call.Resource.Type}
 		}
 		for _, message := range s.fewestErrors(p, call, s.candidates(p, "principal", p.Principal), resources) {
 			word := ""

@@ -8,7 +8,7 @@ import (
 )
 
 // checkApprovers warns of an approval that nobody can give, and finds policies
-// that read context.requester but never judge an approver.
+// that read a key of the context which only calls have, or only votes.
 func (d *Directory) checkApprovers() (problems []Problem) {
 	askers := map[string][]*Policy{}
 	for _, p := range d.Policies {
@@ -21,6 +21,9 @@ func (d *Directory) checkApprovers() (problems []Problem) {
 	for _, action := range actions {
 		policies, _ := d.ForAction(action)
 		for _, p := range policies {
+			if key := p.callOnlyKey(); key != "" && !judges[p] && (p.Forbid || p.Action.Entities() != nil) {
+				problems = append(problems, p.warning(key, "also judges votes on %s, which have no context.%s, so it can stop them: leave that action out of its scope, or test `context has %[2]s` first", action, key))
+			}
 			judges[p] = true
 		}
 		if slices.ContainsFunc(policies, func(p *Policy) bool { return !p.Forbid }) {
@@ -36,8 +39,7 @@ func (d *Directory) checkApprovers() (problems []Problem) {
 		}
 	}
 	for _, p := range d.Policies {
-		// A use of the whole context sets every one of the Reads.
-		if whole := p.Reads.AllArgs && p.Reads.Now; p.Reads.Requester && !whole && !judges[p] {
+		if p.Reads.Requester && !p.readsWholeContext() && !judges[p] {
 			hint := ""
 			if scope := p.Action.Entities(); len(scope) > 0 {
 				hint = suggest.Hint(string(scope[0].ID), actions)
@@ -46,4 +48,23 @@ func (d *Directory) checkApprovers() (problems []Problem) {
 		}
 	}
 	return problems
+}
+
+// readsWholeContext reports whether every one of the Reads may be set for that reason alone.
+func (p *Policy) readsWholeContext() bool { return p.Reads.AllArgs && p.Reads.Now }
+
+// callOnlyKey returns a key that the policy reads unguarded, and that a vote lacks.
+func (p *Policy) callOnlyKey() (key string) {
+	switch r := p.Reads; {
+	case r.Untrusted || r.Completed:
+		key = "run"
+	case r.FromUser:
+		key = "from_user"
+	case r.Refs:
+		key = "refs"
+	}
+	if key == "" || p.readsWholeContext() || p.Discerns() {
+		return ""
+	}
+	return key
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cedar-policy/cedar-go"
 
+	"github.com/bridle/bridle/internal/bound"
 	"github.com/bridle/bridle/internal/cedarx"
 )
 
@@ -52,16 +53,7 @@ func (d *Directory) applySchema(lines map[cedar.EntityUID]int) (problems []Probl
 		entity.UID, entity.Parents = action.UID, cedar.NewEntityUIDSet(slices.Concat(entity.Parents.Slice(), action.Parents.Slice())...)
 		d.Entities[action.UID] = entity
 	}
-	for _, m := range d.Memberships {
-		if err := d.schema.CheckParent(m.Member, m.In); err != nil {
-			problems = append(problems, Problem{File: m.File, Line: m.Line, Message: fmt.Sprintf("the membership of %s is not valid: %v", entityName(m.Member), err)})
-		}
-	}
-	for _, b := range d.Bounds {
-		if err := d.schema.CheckEntity(b.To); err != nil {
-			problems = append(problems, Problem{File: b.File, Line: b.Line, Message: fmt.Sprintf("bound %.80q is for %s, but %v", b.ID, entityName(b.To), err)})
-		}
-	}
+	problems = append(problems, d.fitGrants(d.Bounds, d.Memberships)...)
 	for _, p := range d.Policies {
 		if p.Budget == nil {
 			continue
@@ -70,6 +62,24 @@ func (d *Directory) applySchema(lines map[cedar.EntityUID]int) (problems []Probl
 			if known := d.schema.AttributeNames(); !slices.Contains(known, attribute) {
 				problems = append(problems, p.problem("@budget", "has a budget by %s, but the schema has no such attribute%s", p.Budget.By, cedarx.Choices(attribute, known)))
 			}
+		}
+	}
+	return problems
+}
+
+// fitGrants checks grants against the schema, if there is one.
+func (d *Directory) fitGrants(bounds []*bound.Bound, memberships []Membership) (problems []Problem) {
+	if d.schema == nil {
+		return nil
+	}
+	for _, m := range memberships {
+		if err := d.schema.CheckParent(m.Member, m.In); err != nil {
+			problems = append(problems, Problem{File: m.File, Line: m.Line, Message: fmt.Sprintf("the membership of %s is not valid: %v", entityName(m.Member), err)})
+		}
+	}
+	for _, b := range bounds {
+		if err := d.schema.CheckEntity(b.To); err != nil {
+			problems = append(problems, Problem{File: b.File, Line: b.Line, Message: fmt.Sprintf("bound %.80q is for %s, but %v", b.ID, entityName(b.To), err)})
 		}
 	}
 	return problems

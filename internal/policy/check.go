@@ -31,6 +31,7 @@ func (d *Directory) Check(tools []Tool) []Problem {
 		problems = append(problems, p.checkResource(calls[p])...)
 	}
 	problems = append(problems, d.nearActions(tools, actions)...)
+	problems = append(problems, d.strayResources(tools)...)
 	problems = append(problems, d.checkBounds(tools)...)
 	return tidy(problems)
 }
@@ -80,7 +81,7 @@ func (t Tool) call() cedarx.Call {
 		}
 		refs.Members[name] = ref
 	}
-	return cedarx.Call{Tool: t.Name, Args: args, Refs: refs, ResourceType: t.ResourceType}
+	return cedarx.Call{Tool: t.Name, Args: args, Refs: refs, Resource: t.Resource}
 }
 
 var kindOfType = map[string]cedarx.Kind{
@@ -147,12 +148,24 @@ func (p *Policy) checkMasks(calls []cedarx.Call) (problems []Problem) {
 	return problems
 }
 
-// checkResource warns of a policy that is for a type of resource that none of its tools has.
+// checkResource warns of a policy that is for a resource that none of its tools has.
 func (p *Policy) checkResource(calls []cedarx.Call) []Problem {
 	want := cmp.Or(p.Resource.Is, p.Resource.Equal.Type)
-	fits := func(call cedarx.Call) bool { return call.ResourceType == want || call.ResourceType == "" }
-	if want == "" || p.Action.Entities() == nil || slices.ContainsFunc(calls, fits) {
+	if want == "" || p.Action.Entities() == nil {
 		return nil
 	}
-	return []Problem{p.warning(string(want), "is for a resource of type %s, so it never applies to %s, whose resource has the type %s", want, calls[0].Tool, calls[0].ResourceType)}
+	var typed []cedarx.Call
+	for _, call := range calls {
+		switch has := call.Resource; {
+		case has.Type != want && has.Type != "":
+		case has.ID == "" || p.Resource.Equal.IsZero() || has == p.Resource.Equal:
+			return nil
+		default:
+			typed = append(typed, call)
+		}
+	}
+	if typed != nil {
+		return []Problem{p.warning(string(p.Resource.Equal.ID), "is for the resource %s, so it never applies to %s, whose resource is %s", p.Resource.Equal, typed[0].Tool, typed[0].Resource)}
+	}
+	return []Problem{p.warning(string(want), "is for a resource of type %s, so it never applies to %s, whose resource has the type %s", want, calls[0].Tool, calls[0].Resource.Type)}
 }

@@ -33,7 +33,7 @@ func shopTools(t testing.TB) []policy.Tool {
 		return s
 	}
 	return []policy.Tool{
-		{Name: "issue_refund", Action: "refunds.issue", ResourceType: "Order", Refs: map[string]cedar.EntityType{"to": "Account", "copies": "User"}, Args: args(`
+		{Name: "issue_refund", Action: "refunds.issue", Resource: cedar.EntityUID{Type: "Order"}, Refs: map[string]cedar.EntityType{"to": "Account", "copies": "User"}, Args: args(`
 			"amount": {"type": "integer"}, "rate": {"type": "number"}, "region": {"type": "string"}, "rush": {"type": "boolean"},
 			"to": {"type": "string"}, "extra": {},
 			"copies": {"type": "array", "items": {"type": "string"}},
@@ -41,9 +41,9 @@ func shopTools(t testing.TB) []policy.Tool {
 			"address": {"type": "object", "properties": {"city": {"type": "string"}}},
 			"labels": {"type": "object", "additionalProperties": {"type": "string"}},
 			"tree": {"type": "object", "properties": {"name": {"type": "string"}, "next": {"$ref": "#/properties/tree"}}}`)},
-		{Name: "pay", Action: "pay", ResourceType: "Tool", Args: args(`"amount": {"type": "number"}, "payee": {"type": "string"}`)},
-		{Name: "proxied", Action: "proxied", ResourceType: "Tool", Args: args(""), Open: true},
-		{Name: "described", Action: "described", ResourceType: "Tool", Args: args(`"path": {"type": "string"}`), Open: true},
+		{Name: "pay", Action: "pay", Resource: cedar.NewEntityUID("Tool", "payments"), Args: args(`"amount": {"type": "number"}, "payee": {"type": "string"}`)},
+		{Name: "proxied", Action: "proxied", Resource: cedar.EntityUID{Type: "Tool"}, Args: args(""), Open: true},
+		{Name: "described", Action: "described", Resource: cedar.EntityUID{Type: "Tool"}, Args: args(`"path": {"type": "string"}`), Open: true},
 	}
 }
 
@@ -137,6 +137,7 @@ func TestPoliciesAreCheckedAgainstTheToolsOfTheirActions(t *testing.T) {
 		both    = `forbid (principal, action in [Action::"refunds.issue", Action::"pay"], resource) `
 		refunds = `permit (principal, action == Action::"refunds.issue", resource);`
 		asks    = `@id("ask") @approval("authorize") forbid (principal, action == Action::"pay", resource);`
+		approve = `permit (principal, action == Action::"authorize", resource);`
 	)
 	for name, c := range map[string]struct{ text, want string }{
 		"one tool having the argument is enough": {both + `when { context.args has payee && context.args.payee == "x" };`, ""},
@@ -151,6 +152,17 @@ func TestPoliciesAreCheckedAgainstTheToolsOfTheirActions(t *testing.T) {
 		"an open tool with no arguments named":   {`forbid (principal, action == Action::"proxied", resource) when { context.args.x > 1 };`, ""},
 		"an open tool with arguments named":      {`forbid (principal, action == Action::"described", resource) when { context.args has pth };`, "(did you mean path?)"},
 		"a resource of another type":             {`forbid (principal, action == Action::"pay", resource is Order);`, "warning never applies to pay"},
+		"another resource":                       {`forbid (principal, action == Action::"pay", resource == Tool::"pay");`, `warning never applies to pay, whose resource is Tool::"payments"`},
+		"the tool's resource":                    {`forbid (principal, action == Action::"pay", resource == Tool::"payments");`, ""},
+		"a resource that an argument names":      {`forbid (principal, action == Action::"refunds.issue", resource == Order::"1");`, ""},
+		"a misspelt resource in a condition":     {`forbid (principal, action, resource) when { resource in Tool::"payment" };`, `warning is no tool's resource (did you mean Tool::"payments"?)`},
+		"a wildcard":                             {`forbid (principal, action == Action::"refunds.*", resource);`, "there are no wildcards"},
+		"several actions as one":                 {`forbid (principal, action in [Action::"pay, refunds.issue"], resource);`, "write several as a list"},
+		"a blanket forbid reads the run":         {asks + approve + `forbid (principal, action, resource) when { context.run.untrusted };`, "warning also judges votes on authorize, which have no context.run"},
+		"an approver's permit reads from_user":   {asks + `permit (principal, action == Action::"authorize", resource) when { context.from_user.contains("payee") };`, "warning no context.from_user"},
+		"unless it tests for the key":            {asks + approve + `forbid (principal, action, resource) when { context has run && context.run.untrusted };`, ""},
+		"or for the action":                      {asks + approve + `forbid (principal, action, resource) when { action != Action::"authorize" && context.run.untrusted };`, ""},
+		"or is a permit for something else":      {asks + approve + `permit (principal, action, resource) unless { context.run.untrusted };`, ""},
 		"a forbid's group is misspelt":           {`permit (principal in Role::"intern", action, resource); forbid (principal in Role::"interns", action, resource);`, `warning (did you mean Role::"intern"?)`},
 		"an approver sees the call's arguments":  {asks + `permit (principal, action == Action::"authorize", resource) when { context.args.payee != "" && context.requester != principal };`, ""},
 		"and no others":                          {asks + `permit (principal, action == Action::"authorize", resource) when { context.args.region != "" };`, "pay has no such argument"},

@@ -12,7 +12,22 @@ import (
 	"github.com/bridle/bridle/internal/suggest"
 )
 
-// CheckBound reports what is wrong with a bound that was granted at run time.
+// CheckGrants reports what is wrong with grants that are to be added at run time.
+// It takes time in proportion to the directory.
+func (d *Directory) CheckGrants(bounds []*bound.Bound, memberships []Membership, tools []Tool) []Problem {
+	with := *d
+	with.Bounds, with.Memberships = slices.Concat(d.Bounds, bounds), slices.Concat(d.Memberships, memberships)
+	c := with.newBoundChecker(tools)
+	for _, b := range bounds {
+		c.granted(b)
+	}
+	c.strayActions()
+	c.strayEntities()
+	problems := slices.DeleteFunc(c.problems, func(p Problem) bool { return p.File != "" })
+	return tidy(append(problems, d.fitGrants(bounds, memberships)...))
+}
+
+// CheckBound reports how a bound that was granted at run time does not fit the tools.
 func (d *Directory) CheckBound(b *bound.Bound, tools []Tool) []Problem {
 	c := d.newBoundChecker(tools)
 	c.granted(b)

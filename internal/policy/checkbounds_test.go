@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cedar-policy/cedar-go"
+
 	"github.com/bridle/bridle/internal/policy"
 	"github.com/bridle/bridle/internal/schema"
 )
@@ -16,7 +18,7 @@ func boundedTools(t *testing.T) []policy.Tool {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return policy.Tool{Name: name, Action: action, Args: args, ResourceType: "Tool", Open: properties == ""}
+		return policy.Tool{Name: name, Action: action, Args: args, Resource: cedar.EntityUID{Type: "Tool"}, Open: properties == ""}
 	}
 	return []policy.Tool{
 		tool("search_orders", "orders.search", `"region": {"type": "string"}, "limit": {"type": "integer"}, "code": {"type": "string"},
@@ -129,6 +131,9 @@ func TestANameThatAppearsNowhereElseIsQuestioned(t *testing.T) {
 		{"a member", joins(`User::"alise"`, `Role::"support"`), `warning: a membership is of User::"alise"`},
 		{"a group that only grants know", held(`Role::"supports"`) + joins(`User::"zoe"`, `Role::"supports"`), ""},
 		{"a slip for such a group", held(`Role::"trainees"`) + joins(`User::"zoe"`, `Role::"trainee"`), `(did you mean Role::"trainee"?)`},
+		{"a slip for a user whom only grants know", held(`User::"zoey"`) + joins(`User::"zoe"`, `Role::"support"`), `(did you mean User::"zoe"?)`},
+		{"a slip for a type that only grants know", held(`Bots::"b"`) + joins(`Bot::"a"`, `Role::"support"`), "(did you mean Bot?)"},
+		{"two members with like names", "memberships: [{member: 'User::\"zoe\"', in: 'Role::\"support\"'}, {member: 'User::\"zoey\"', in: 'Role::\"support\"'}]", ""},
 		{"an action in a policy", strings.Replace(held(`User::"alice"`), "action: a", "action: files.raed", 1), "which no policy names (did you mean files.read?)"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

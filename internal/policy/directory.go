@@ -48,6 +48,8 @@ type Policy struct {
 
 	// reported is what Read found wrong with the conditions.
 	reported []cedarx.Mistake
+	// strays are the entities in a forbid that no permit and no other file names.
+	strays []cedar.EntityUID
 }
 
 // Approval is what @approval and @quorum ask for.
@@ -98,7 +100,8 @@ type Problem struct {
 type Tool struct {
 	Name, Action string
 	Args         *schema.Schema
-	ResourceType cedar.EntityType
+	// Resource has no id if that depends on the call.
+	Resource cedar.EntityUID
 	// Refs gives the entity type of each argument that is an entity's id.
 	Refs map[string]cedar.EntityType
 	// Open is set if the tool takes arguments that Args does not name.

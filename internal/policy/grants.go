@@ -108,29 +108,37 @@ func readBoundRules(id string, m yamlfile.Mapping) bound.Rules {
 	return rules
 }
 
-// readBoundNames reads a bound's actions or arguments. A bound for an action that
-// no tool declares is no error, so a spelling that can only be a slip is refused here.
+// readBoundNames reads a bound's actions or arguments.
 func readBoundNames(node yamlfile.Node, key string) []string {
 	var names []string
 	seen := map[string]bool{}
 	for _, item := range node.OneOrList() {
-		switch name := item.Text(); {
-		case name == "" || seen[name]:
-		case strings.Contains(name, "::\"") || strings.HasPrefix(name, "Action::"):
-			_, id, _ := strings.Cut(name, "Action::")
-			item.Problemf("%s is %.80s, but must be the name alone, such as %.80s", key, name, cmp.Or(strings.Trim(id, `"`), "orders.search"))
-		case strings.ContainsAny(name, ",;") || strings.Contains(name, " -"):
-			item.Problemf("%s is the one name %.80q: write several as a list, such as [a, b]", key, name)
-		case strings.Contains(name, "*"):
-			item.Problemf("%s is %.80q, but there are no wildcards: list each name", key, name)
-		case strings.TrimSpace(name) != name:
-			item.Problemf("%s is %.80q: remove the space around the name", key, name)
-		default:
-			seen[name] = true
-			names = append(names, name)
+		name := item.Text()
+		if slip := NameSlip(name); slip != "" {
+			item.Problemf("%s is %s", key, slip)
+		} else if name != "" && !seen[name] {
+			seen[name], names = true, append(names, name)
 		}
 	}
 	return names
+}
+
+// NameSlip quotes the name of an action or an argument and gives its mend, if it
+// can only be a slip. An action that no tool declares is no error, so a limit
+// that names it would otherwise be dropped without a word.
+func NameSlip(name string) string {
+	switch {
+	case strings.Contains(name, "::\"") || strings.HasPrefix(name, "Action::"):
+		_, id, _ := strings.Cut(name, "Action::")
+		return fmt.Sprintf("%.80s, but must be the name alone, such as %.80s", name, cmp.Or(strings.Trim(id, `"`), "orders.search"))
+	case strings.ContainsAny(name, ",;") || strings.Contains(name, " -"):
+		return fmt.Sprintf("the one name %.80q: write several as a list, such as [a, b]", name)
+	case strings.Contains(name, "*"):
+		return fmt.Sprintf("%.80q, but there are no wildcards: list each name", name)
+	case strings.TrimSpace(name) != name:
+		return fmt.Sprintf("%.80q: remove the space around the name", name)
+	}
+	return ""
 }
 
 func readMembership(file string, item yamlfile.Node) Membership {
@@ -144,15 +152,23 @@ func readMembership(file string, item yamlfile.Node) Membership {
 	}
 }
 
-// readGrantee reads a holder, a member or a group. None may be an action:
-// policies are indexed by action groups when they load.
+// readGrantee reads a holder, a member or a group.
 func readGrantee(node yamlfile.Node) cedar.EntityUID {
 	uid := node.UID()
-	if isActionUID(uid) {
-		node.Problemf("%.80s is an action, which can hold no bound and have no membership: put action groups in entities.json or the schema", uid)
+	if err := CheckGrantee(uid); err != nil {
+		node.Problemf("%v", err)
 		return cedar.EntityUID{}
 	}
 	return uid
+}
+
+// CheckGrantee refuses an action as a holder, a member or a group: policies are
+// indexed by action groups when they load.
+func CheckGrantee(uid cedar.EntityUID) error {
+	if isActionUID(uid) {
+		return fmt.Errorf("%.80s is an action, which can hold no bound and have no membership: put action groups in entities.json or the schema", uid)
+	}
+	return nil
 }
 
 func isActionUID(uid cedar.EntityUID) bool {

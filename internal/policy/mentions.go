@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/cedar-policy/cedar-go"
@@ -42,11 +43,6 @@ func (d *Directory) checkMentions() (problems []Problem) {
 		}
 		for _, id := range ids {
 			byID[id] = append(byID[id], p)
-		}
-	}
-	for _, m := range d.Memberships {
-		if m.Member.Type == actionType {
-			problems = append(problems, Problem{File: m.File, Line: m.Line, Message: "a membership cannot put an action in a group: give it that parent in " + entitiesName})
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
@@ -100,8 +96,15 @@ func (d *Directory) nearActions(tools []Tool, declared map[string]bool) (problem
 		actionOf[t.Name] = t.Action
 	}
 	var near []string
+	groups := sync.OnceValue(d.actionGroups)
 	for _, m := range d.mentions {
 		if declared[m.id] {
+			continue
+		}
+		if slip := NameSlip(m.id); slip != "" && !groups()[actionUID(m.id)] {
+			for _, p := range m.policies {
+				problems = append(problems, p.problem(m.id, "has an action that is %s", slip))
+			}
 			continue
 		}
 		near = near[:0]
@@ -139,7 +142,7 @@ func numbered(a, b string) bool {
 // strayInForbids warns of an entity that only forbids name, and that nearly
 // matches one that is known. It is no error, since an application may supply
 // entities that no file lists.
-func (d *Directory) strayInForbids() (problems []Problem) {
+func (d *Directory) strayInForbids() []Problem {
 	known := map[cedar.EntityUID]bool{}
 	for _, m := range d.Memberships {
 		known[m.Member], known[m.In] = true, true
@@ -160,15 +163,33 @@ func (d *Directory) strayInForbids() (problems []Problem) {
 			known[uid] = true
 		}
 	}
-	var strays []cedar.EntityUID
 	for _, p := range forbids {
-		strays = append(strays, slices.DeleteFunc(p.Names().Entities, func(uid cedar.EntityUID) bool { return known[uid] || uid.Type == actionType })...)
+		p.strays = slices.DeleteFunc(p.Names().Entities, func(uid cedar.EntityUID) bool { return known[uid] || uid.Type == actionType })
 	}
-	near := nearMisses(strays, maps.Keys(known))
-	for _, p := range forbids {
-		for _, uid := range p.Names().Entities {
+	return d.nearStrays(known, "appears in no permit and among no entities")
+}
+
+// strayResources warns of such an entity that nearly matches a tool's resource.
+func (d *Directory) strayResources(tools []Tool) []Problem {
+	resources := map[cedar.EntityUID]bool{}
+	for _, t := range tools {
+		if t.Resource.ID != "" {
+			resources[t.Resource] = true
+		}
+	}
+	return d.nearStrays(resources, "is no tool's resource")
+}
+
+func (d *Directory) nearStrays(known map[cedar.EntityUID]bool, why string) (problems []Problem) {
+	var strays []cedar.EntityUID
+	for _, p := range d.Policies {
+		strays = append(strays, p.strays...)
+	}
+	near := nearMisses(slices.DeleteFunc(strays, func(uid cedar.EntityUID) bool { return known[uid] }), maps.Keys(known))
+	for _, p := range d.Policies {
+		for _, uid := range p.strays {
 			if meant, ok := near[uid]; ok && (meant.Type == uid.Type || suggest.Nearest(string(uid.Type), []string{string(meant.Type)}) != "") {
-				problems = append(problems, p.warning(string(uid.ID), "names %s, which appears in no permit and among no entities (did you mean %s?)", uid, meant))
+				problems = append(problems, p.warning(string(uid.ID), "names %s, which %s (did you mean %s?)", uid, why, meant))
 			}
 		}
 	}

@@ -3,7 +3,6 @@ package policy
 import (
 	"iter"
 	"maps"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -86,16 +85,24 @@ func (c *boundChecker) strayEntities() {
 		}
 	}
 	near, nearTypes := nearMisses(strays, maps.Keys(known)), nearMisses(strayTypes, maps.Keys(knownTypes))
-	// A group may exist only here, as the holder of a bound and the group of a membership.
-	var holders, groups []cedar.EntityUID
+	// A holder may exist only here, as the member or the group of a membership.
+	var holders, holderTypes []cedar.EntityUID
+	joined, joinedTypes := map[cedar.EntityUID]bool{}, map[cedar.EntityUID]bool{}
 	for _, m := range mentions {
-		if m.role == asGroup {
-			groups = append(groups, m.uid)
-		} else if m.role == asHolder && !known[m.uid] && near[m.uid].IsZero() {
-			holders = append(holders, m.uid)
+		if m.role != asHolder {
+			joined[m.uid], joinedTypes[typeAsUID(m.uid.Type)] = true, true
 		}
 	}
-	maps.Copy(near, nearMisses(holders, slices.Values(groups)))
+	for _, m := range mentions {
+		if m.role != asHolder || known[m.uid] || !near[m.uid].IsZero() {
+			continue
+		}
+		if holders = append(holders, m.uid); !knownTypes[typeAsUID(m.uid.Type)] && !joinedTypes[typeAsUID(m.uid.Type)] {
+			holderTypes = append(holderTypes, typeAsUID(m.uid.Type))
+		}
+	}
+	maps.Copy(near, nearMisses(holders, maps.Keys(joined)))
+	maps.Copy(nearTypes, nearMisses(holderTypes, maps.Keys(joinedTypes)))
 	for _, m := range mentions {
 		if meant, ok := nearTypes[typeAsUID(m.uid.Type)]; ok {
 			c.report(m.at, true, "%s %.80s, whose type appears nowhere else (did you mean %.80s?)", m.role, m.uid, string(meant.ID))

@@ -21,6 +21,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -50,6 +51,8 @@ type File struct {
 	reported map[Problem]bool
 	// faults counts problems with their repeats.
 	faults int
+	// widths has the number of characters in each line.
+	widths []int
 }
 
 // Parse reads one YAML document from UTF-8 text. If the text is empty, holds
@@ -60,10 +63,31 @@ func Parse(text []byte) *File {
 	if root != nil {
 		s := survey{file: f, anchors: map[*yaml.Node]extent{}}
 		if _, ok := s.measure(root, 0); ok {
-			f.root = root
+			f.root, f.widths = root, widthsOf(text)
 		}
 	}
 	return f
+}
+
+func widthsOf(text []byte) []int {
+	widths, previous := []int{0}, ' '
+	for _, r := range string(text) {
+		switch {
+		case r == '\n' && previous == '\r':
+		case strings.ContainsRune("\n\r\u0085\u2028\u2029", r):
+			widths = append(widths, 0)
+		default:
+			widths[len(widths)-1]++
+		}
+		previous = r
+	}
+	return widths
+}
+
+// folded reports whether n is an unquoted value that YAML joined from several lines.
+func (f *File) folded(n *yaml.Node) bool {
+	return isPlain(n) && strings.ContainsAny(n.Value, " \n") && n.Line <= len(f.widths) &&
+		n.Column-1+utf8.RuneCountInString(n.Value) > f.widths[n.Line-1]
 }
 
 // Root returns the document's top value.

@@ -78,13 +78,22 @@ func (n Node) List(item string) []Node {
 	for i, child := range n.yaml.Content {
 		items[i] = n.file.node(child, item, child.Line)
 	}
-	return items
+	return slices.DeleteFunc(items, Node.refuseFolded)
+}
+
+// refuseFolded finds a forgotten dash or comma, which makes one item of two.
+func (n Node) refuseFolded() bool {
+	folded := n.file.folded(n.yaml)
+	if folded {
+		n.Problemf(`%.80s has a value that goes on over several lines, which is ambiguous: give each item its own "- " or comma, or put one value in quotes`, n.name)
+	}
+	return folded
 }
 
 // OneOrList returns a list's items, of which there must be some, or else the node alone.
 func (n Node) OneOrList() []Node {
 	switch {
-	case !n.Present():
+	case !n.Present() || n.refuseFolded():
 		return nil
 	case !n.IsList():
 		return []Node{n}

@@ -72,6 +72,9 @@ func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 		{"a phone number", "deny: [+4420]", "+4420, which is ambiguous"},
 		{"a huge exponent", "max: 1e999", "1e999, which is ambiguous"},
 		{"thousands in a list", "deny: [1,500]", "f:1: deny has 1,500, which is ambiguous: write 1500 for one number"},
+		{"a forgotten dash", "deny:\n  - ord-1\n    ord-2", "f:2: deny has a value that goes on over several lines"},
+		{"a forgotten comma", "deny: [\r\n  é,\r\n  ü  \r\n  bcd\r\n]", "f:3: deny has a value that goes on"},
+		{"a forgotten dash after a blank line", "deny:\n  - a\n\n    b", "f:2: deny has a value that goes on"},
 		{"curly quotes", "deny: [“xml”]", "curly quote"},
 		{"a zero-width space", "deny: [xml\u200b]", "U+200B"},
 		{"a trailing no-break space", "deny: [xml\u00a0]", "U+00A0"},
@@ -209,4 +212,14 @@ func FuzzValue(f *testing.F) {
 			t.Errorf("%q read as %s, which is not JSON: %v", text, v, err)
 		}
 	})
+}
+
+func TestAnItemWithSpacesIsOneValue(t *testing.T) {
+	for _, start := range []string{"", "\ufeff", "#\r\n", "#\r", "#\u2028", "#\u0085\n"} {
+		f := yamlfile.Parse([]byte(start + "- São Paulo\n- [New York, &a La Paz]\n- *a\n- 'two\n  lines'\n- a b"))
+		const want = `["São Paulo",["New York","La Paz"],"La Paz","two lines","a b"]`
+		if got := f.Root().Value().String(); got != want {
+			t.Errorf("after %q: got %s, %v", start, got, f.Err("f"))
+		}
+	}
 }

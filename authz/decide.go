@@ -237,7 +237,14 @@ func (d *dispatch) seal() bool {
 	if d.explaining() {
 		d.note(Step{Name: "final", Summary: string(d.Args)})
 	}
-	return true
+	return !d.req.Exact || d.unchanged()
+}
+
+// unchanged holds the final arguments to those proposed.
+func (d *dispatch) unchanged() bool {
+	names := value.Changed(reparse([]byte(d.req.Args)), reparse(d.Args))
+	return len(names) == 0 || d.refuse(ArgumentRejected,
+		fmt.Sprintf("Policy would change %.80q, so nothing was done. Give exactly the arguments that the proposal returned.", names[:min(len(names), 10)]))
 }
 
 func appendArguments(b []byte, t *tool, args []value.Value, extra value.Value) []byte {

@@ -1,8 +1,10 @@
 package authz
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -37,6 +39,26 @@ func (e *Engine) baselineOf(dir *policy.Directory) *baseline {
 	return b
 }
 
+// lists reports whether the directory puts member directly in group.
+func (b *baseline) lists(member, group cedar.EntityUID, now time.Time) bool {
+	return b.dir.Entities[member].Parents.Contains(group) || slices.ContainsFunc(b.grants.memberships[member], func(m Membership) bool {
+		return m.In == group && (m.Expires.IsZero() || now.Before(m.Expires))
+	})
+}
+
+func (b *baseline) appendUnlisted(to []audit.Membership, member cedar.EntityUID, groups []cedar.EntityUID, now time.Time) []audit.Membership {
+	for _, group := range groups {
+		if !b.lists(member, group, now) {
+			to = append(to, audit.Membership{Member: member.String(), In: group.String()})
+		}
+	}
+	return to
+}
+
+func compareMemberships(a, b audit.Membership) int {
+	return cmp.Or(cmp.Compare(a.Member, b.Member), cmp.Compare(a.In, b.In))
+}
+
 // describeGiven adds to r who the principal was.
 func (d *dispatch) describeGiven(r *audit.Record) {
 	if d.subject == nil || d.plan == nil {
@@ -50,7 +72,15 @@ func (d *dispatch) describeGiven(r *audit.Record) {
 		d.subject.portrait.Store(p)
 	}
 	r.Directory, r.Principal, r.Ancestors, r.Given = base.dir.Hash, p.principal, p.ancestors, p.given
-	r.Given.App = recordJSON(d.principal.App)
+	r.Given.App, r.Given.Memberships = recordJSON(d.principal.App), slices.Clone(p.given.Memberships)
+	if len(d.state.runtimeMemberships)+len(d.granted.memberships) > 0 {
+		for uid := range d.world.seen {
+			if !within(d.subject.lineage, []cedar.EntityUID{uid}) {
+				r.Given.Memberships = base.appendUnlisted(r.Given.Memberships, uid, d.memberships(uid), d.now)
+			}
+		}
+		slices.SortFunc(r.Given.Memberships, compareMemberships)
+	}
 	for _, bounds := range d.plan.bounds {
 		for _, b := range bounds {
 			if !base.bounds[b] && !slices.Contains(r.Given.Bounds, b.ID) {
@@ -63,24 +93,15 @@ func (d *dispatch) describeGiven(r *audit.Record) {
 func (d *dispatch) portray(base *baseline) *portrait {
 	s := d.subject
 	p := &portrait{principal: s.entity.UID.String()}
-	alone := world{engine: &Engine{}, state: base.state, now: d.now}
-	explained := map[cedar.EntityUID]bool{}
-	explain := func(uid cedar.EntityUID) {
-		entity := alone.look(uid).entity
-		entity.UID = uid
-		for _, a := range alone.lineage(entity) {
-			explained[a.uid] = true
-		}
-	}
-	explain(s.entity.UID)
 	for _, a := range s.lineage[1:] {
 		name := a.uid.String()
 		p.ancestors = append(p.ancestors, name)
-		if !explained[a.uid] || slices.Contains(s.parents, a.uid) {
+		if a.distance == 1 && (!base.lists(s.entity.UID, a.uid, d.now) || slices.Contains(s.parents, a.uid)) {
 			p.given.Parents = append(p.given.Parents, name)
-			explain(a.uid)
 		}
+		p.given.Memberships = base.appendUnlisted(p.given.Memberships, a.uid, d.look(a.uid).entity.Parents.Slice(), d.now)
 	}
+	slices.SortFunc(p.given.Memberships, compareMemberships)
 	listed := base.dir.Entities[s.entity.UID]
 	p.given.Attributes = recordJSON(merge(beyond(s.entity.Attributes, listed.Attributes), s.attributes))
 	p.given.Tags = recordJSON(beyond(s.entity.Tags, listed.Tags))

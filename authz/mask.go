@@ -105,7 +105,7 @@ func (m *masker) apply(d *dispatch, r *audit.Record) {
 		r.Detail = m.scrub.text(r.Detail, 1)
 	}
 	if d.req.Parent != nil && !strings.HasPrefix(r.Detail, d.Detail) {
-		m.secrets.add(value.Str(d.Detail)) // it travels out in the calling tool's error
+		m.secrets.add(value.Str(d.Detail), nil) // it travels out in the calling tool's error
 	}
 	for _, given := range []*json.RawMessage{&r.Given.Attributes, &r.Given.Tags, &r.Given.App} {
 		before := reparse(*given)
@@ -113,8 +113,29 @@ func (m *masker) apply(d *dispatch, r *audit.Record) {
 			*given, m.hidden = after.Append(nil), append(m.hidden, maskedMore)
 		}
 	}
+	for i := range r.Given.Memberships {
+		x := &r.Given.Memberships[i]
+		if shown := (audit.Membership{Member: m.scrub.text(x.Member, 1), In: m.scrub.text(x.In, shortSecret)}); shown != *x {
+			*x, m.hidden = shown, append(m.hidden, maskedMore)
+		}
+	}
 	slices.Sort(m.hidden)
 	r.Masked = slices.Compact(m.hidden)
+}
+
+// maskCharges hides the secrets of this call, and of those around it, in a spend.
+func (d *dispatch) maskCharges(charges []audit.Charge) {
+	if d.engine.opts.Audit == nil {
+		return
+	}
+	if d.secrets == nil {
+		d.describe() // which gathers them
+	}
+	s := d.secrets.scrubber()
+	for i := range charges {
+		c := &charges[i]
+		c.By, c.Amount = s.text(c.By, shortSecret), s.text(c.Amount, shortSecret)
+	}
 }
 
 // maskAftermath masks a vote or a spend. Their writers may not have the call at
@@ -174,7 +195,7 @@ func (m *masker) argument(name string, v value.Value) value.Value {
 	if root.Index(name) < 0 && !m.tool.Open {
 		how = redact // it may be a masked argument under a wrong name
 	}
-	out := m.walk(s, v, max(how, maskOf(root.Mask), m.obliged[strings.ToLower(name)]))
+	out := m.walk(s, v, max(how, m.of(root), m.obliged[strings.ToLower(name)]))
 	if m.scrub != nil && !out.Equal(v) {
 		if root.Index(name) < 0 {
 			name = maskedMore
@@ -205,7 +226,7 @@ func (m *masker) walk(s *schema.Schema, v value.Value, how mask) value.Value {
 		return v
 	}
 	if m.within[s] {
-		how = max(how, maskOf(s.Mask))
+		how = max(how, m.of(s))
 		// A value of another shape, such as JSON in a string, hides its parts from the schema.
 		if s.Mask == "" && v.Kind != value.Object && (v.Kind != value.Array || s.Type != "array" || s.Elements == nil) {
 			how = redact
@@ -241,7 +262,7 @@ func (m *masker) names(s *schema.Schema, object value.Value) []string {
 // hide returns what records show in place of v.
 func (m *masker) hide(v value.Value, how mask) value.Value {
 	if m.scrub == nil {
-		m.secrets.add(v)
+		m.secrets.add(v, m.fields)
 		return v
 	}
 	text := v.Text

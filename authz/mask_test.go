@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"html"
+	"net/url"
 	"regexp"
 	"strings"
 	"testing"
@@ -229,6 +231,58 @@ func TestMaskingCostsNoMoreForJSONEncodedManyTimesOver(t *testing.T) {
 	}
 	if few, many := allocations(8), allocations(80); many > 3*few {
 		t.Errorf("80 levels make %v allocations a byte, and 8 make %v", many, few)
+	}
+	a.wantNone("s3cr3t")
+}
+
+func TestAMaskedValueIsFoundHoweverGoQuotesIt(t *testing.T) {
+	const secret = "a&b<c/d e!(é)+@=z"
+	args, _ := json.Marshal(map[string]string{"card": secret})
+	for quoted, want := range map[string]string{
+		string(args):                      `{"card":"[redacted]"}`,
+		(&url.URL{Path: secret}).String(): "[redacted]",
+		url.User(secret).String():         "[redacted]",
+		html.EscapeString(secret):         "[redacted]",
+		fmt.Sprintf("%+q", secret):        `"[redacted]"`,
+	} {
+		if got := newMasking(t, "", "").call(annCalls("pay", string(args)), errors.New(quoted))[1].Detail; got != want {
+			t.Errorf("%s: got %s, want %s", quoted, got, want)
+		}
+	}
+}
+
+func TestAMaskHoldsWhereverTheSchemaPutsIt(t *testing.T) {
+	for _, c := range []struct{ schema, value string }{
+		{`"v": {"type": "array", "prefixItems": [M], "items": {"type": "string"}}`, `["s3cr3t"]`},
+		{`"v": {"type": "array", "items": [{"type": "string"}, M], "additionalItems": {"type": "string"}}`, `["a", "s3cr3t"]`},
+		{`"v": {"type": "array", "items": {"type": "string"}, "contains": M}`, `["s3cr3t"]`},
+		{`"v": {"type": "object", "patternProperties": {"^A": M}, "additionalProperties": {"type": "string"}}`, `{"A": "s3cr3t"}`},
+		{`"v": {"type": "object", "propertyNames": M, "additionalProperties": {"type": "integer"}}`, `{"s3cr3t": 7}`},
+		{`"v": {"type": "object", "unevaluatedProperties": M}`, `{"A": "s3cr3t"}`},
+		{`"v": {"type": "object", "additionalProperties": {"type": "integer"}, "x-mask": "redact"}`, `{"s3cr3t": 7}`},
+		{`"v": {"anyOf": [{"type": "integer", "x-mask": "partial"}, M]}`, `"1234-s3cr3t"`},
+		{`"v": {"type": "string"}}, "if": true, "then": {"properties": {"v": M}`, `"s3cr3t"`},
+	} {
+		parameters := `{"properties": {` + strings.ReplaceAll(c.schema, "M", `{"type": "string", "x-mask": "redact"}`) + `}}`
+		a := newAudited(t, auditedDirectory(`permit (principal, action, resource);`, ""), authz.Options{}, authz.Action{Tool: "t", Parameters: json.RawMessage(parameters)})
+		if r := a.call(annCalls("t", `{"v": `+c.value+`}`), errors.New("cannot use "+c.value))[0]; r.Result != audit.Allowed {
+			t.Errorf("%s: got %s", c.schema, r.Result)
+		}
+		a.wantNone("cr3t")
+	}
+}
+
+func TestASpendHoldsNoSecretOfItsCallOrOfThoseAroundIt(t *testing.T) {
+	a := newMasking(t, `@id("cap") @budget("{\"max\": 9, \"per\": \"1h\", \"by\": \"principal.own\"}") forbid (principal, action, resource);`, "")
+	outer, inner := annCalls("pay", `{"card":"s3cr3t"}`), annCalls("note", "")
+	outer.Principal = outer.Principal.With("own", cedar.String("s3cr3t"))
+	a.Do(t.Context(), outer, func(d *authz.Decision) authz.Outcome {
+		inner.Principal, inner.Parent = outer.Principal, d
+		a.call(inner, nil)
+		return authz.Outcome{NoEffect: true}
+	})
+	if got := strings.Count(a.text(), `"kind":"spend"`); got != 3 {
+		t.Errorf("got %d spends, want two and a release", got)
 	}
 	a.wantNone("s3cr3t")
 }

@@ -3,7 +3,6 @@ package authz
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -36,8 +35,11 @@ type maskPlan struct {
 	// obliged are the arguments that any policy of the action masks, by their
 	// names in lower case, since an open tool may take them in any.
 	obliged map[string]mask
-	// within gives the schemas that have a mask somewhere in them.
-	within map[*schema.Schema]bool
+	// within gives the schemas that have a mask somewhere in them, and whole
+	// those of them in which it is not tied to one place.
+	within, whole map[*schema.Schema]bool
+	// fields are the names that the schema gives, which are no secret.
+	fields map[string]bool
 	// needsKey is set if a schema asks for hmac.
 	needsKey bool
 }
@@ -47,7 +49,7 @@ func (p *maskPlan) hides() bool { return len(p.obliged)+len(p.within) > 0 }
 // masks reports whether any part of one of t's arguments is hidden.
 func (p *maskPlan) masks(t *tool, name string) bool {
 	i := t.schema.Index(name)
-	return p.obliged[strings.ToLower(name)] != unmasked || t.schema.Mask != "" || i >= 0 && p.within[t.schema.Properties[i].Schema]
+	return p.obliged[strings.ToLower(name)] != unmasked || p.of(t.schema) != unmasked || i >= 0 && p.within[t.schema.Properties[i].Schema]
 }
 
 // auditing returns what records show of t's calls under dir.
@@ -64,33 +66,29 @@ func (t *tool) auditing(dir *policy.Directory) *maskPlan {
 			}
 		}
 	}
-	if bytes.Contains(t.Parameters, []byte(`"x-mask"`)) {
-		p.survey(t.schema, indirect.Match(t.Parameters))
+	if tagged := bytes.Contains(t.Parameters, []byte(`"x-mask"`)); tagged || len(p.obliged) > 0 {
+		p.survey(t.schema, tagged)
 	}
 	t.masks.Store(p)
 	return p
 }
 
-// indirect finds the keywords under which a mask is not tied to one place.
-var indirect = regexp.MustCompile(`"(anyOf|oneOf|prefixItems|patternProperties)"`)
-
-// survey finds the schemas that lead to a mask. With unsure, so may any that
-// does not spell out what it holds.
-func (p *maskPlan) survey(root *schema.Schema, unsure bool) {
+// survey finds the names of fields and, if the schema has a mask, what leads to one.
+func (p *maskPlan) survey(root *schema.Schema, tagged bool) {
+	p.fields, p.whole = map[string]bool{}, map[*schema.Schema]bool{}
 	holders := map[*schema.Schema][]*schema.Schema{root: nil}
 	var masked []*schema.Schema
 	for queue := []*schema.Schema{root}; len(queue) > 0; queue = queue[1:] {
 		s := queue[0]
-		var parts []*schema.Schema
+		parts, unseen := s.Aside()
+		if s.Mask != "" || unseen && tagged {
+			masked = append(masked, s)
+		}
 		if s.Elements != nil {
 			parts = append(parts, s.Elements)
 		}
 		for _, property := range s.Properties {
-			parts = append(parts, property.Schema)
-		}
-		vague := parts == nil && (s.Type == "" || s.Type == "object" || s.Type == "array")
-		if s.Mask != "" || unsure && (vague || s == root) {
-			masked = append(masked, s)
+			parts, p.fields[property.Name] = append(parts, property.Schema), true
 		}
 		p.needsKey = p.needsKey || maskOf(s.Mask) == keyed
 		for _, part := range parts {
@@ -106,6 +104,20 @@ func (p *maskPlan) survey(root *schema.Schema, unsure bool) {
 			masked = append(masked, holders[s]...)
 		}
 	}
+	for s := range p.within {
+		aside, unseen := s.Aside()
+		p.whole[s] = unseen || slices.ContainsFunc(aside, func(other *schema.Schema) bool {
+			return p.within[other] && (other.Mask == "" || other.Mask != s.Mask)
+		})
+	}
+}
+
+// of returns the mask on the whole of a value that has the schema s.
+func (p *maskPlan) of(s *schema.Schema) mask {
+	if p.whole[s] {
+		return redact
+	}
+	return maskOf(s.Mask)
 }
 
 // checkMasks reports the masks that cannot be applied for want of a key.
@@ -114,7 +126,7 @@ func (e *Engine) checkMasks(dir *policy.Directory, tools []*tool) (problems []Pr
 	if dir == nil || e.opts.Audit == nil || len(e.opts.MaskKey) >= minMaskKey {
 		return nil
 	}
-	mend := fmt.Sprintf("set Options.MaskKey to a secret of at least %d bytes, or use redact", minMaskKey)
+	mend := fmt.Sprintf("set Options.MaskKey (for a command, --mask-key) to a secret of at least %d bytes, or use redact", minMaskKey)
 	for _, p := range dir.Policies {
 		for _, o := range p.Obligations {
 			if maskOf(o.Verb) == keyed {

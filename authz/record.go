@@ -198,15 +198,22 @@ func (d *dispatch) terms() (needs []string) {
 				terms = append(terms, describeBudget(b))
 			}
 			if a := p.Approval; a != nil {
-				terms = append(terms, fmt.Sprintf("approval by %s, quorum %d", a.Action, a.Quorum))
+				terms = append(terms, describeApproval(a))
 			}
 			if terms != nil {
 				needs = append(needs, strings.Join(terms, ", else "))
 			}
 		}
 	}
+	if d.tool.Confirm {
+		needs = append(needs, describeApproval(&policy.Approval{Action: policy.Self, Quorum: 1}))
+	}
 	slices.Sort(needs)
 	return slices.Compact(needs)
+}
+
+func describeApproval(a *policy.Approval) string {
+	return fmt.Sprintf("approval by %s, quorum %d", a.Action, a.Quorum)
 }
 
 func describeBudget(b *policy.Budget) string {

@@ -71,7 +71,8 @@ func (d *dispatch) verdictNow() audit.Verdict {
 
 // A recollection stands in, during a replay, for what records leave out.
 type recollection struct {
-	fromUser []string
+	fromUser    []string
+	memberships []Membership
 	// masked holds the masked arguments as the record shows them. They would
 	// not fit their schemas, and no policy reads them, so they are not decoded.
 	masked value.Value
@@ -110,6 +111,7 @@ func (g *Guard) replay(ctx context.Context, r *audit.Record, before audit.Verdic
 	}
 	d := g.shadow(current).begin(ctx, req, replaying)
 	d.now, d.recalled, d.engine = r.Time, &recalled, g.engine.quiet()
+	d.recorded = indexGrants(nil, recalled.memberships).memberships
 	if d.identify() {
 		if err := d.judgeable(r); err != nil {
 			return none, err
@@ -150,7 +152,11 @@ func recollect(r *audit.Record) (Request, recollection, error) {
 	if len(r.Given.App) > 0 {
 		errs = append(errs, p.App.UnmarshalJSON(r.Given.App))
 	}
-	recalled := recollection{fromUser: r.Facts.FromUser}
+	recalled := recollection{fromUser: r.Facts.FromUser, memberships: make([]Membership, len(r.Given.Memberships))}
+	for i, given := range r.Given.Memberships {
+		m := &recalled.memberships[i]
+		errs = append(errs, m.Member.UnmarshalCedar([]byte(given.Member)), m.In.UnmarshalCedar([]byte(given.In)))
+	}
 	if len(r.Masked) > 0 {
 		final, proposal, rest := reparse(r.Arguments), reparse([]byte(r.Proposed)), value.Value{Kind: value.Object}
 		for _, name := range r.Masked {

@@ -135,3 +135,32 @@ func (a audited) grantBound(action, argument, rules string) {
 		a.Fatal(err)
 	}
 }
+
+func TestReplayKeepsTheShapeOfRunTimeMemberships(t *testing.T) {
+	dir := auditedDirectory(`permit (principal, action, resource in Project::"eu");`, `bounds:
+  - {to: 'Division::"sales"', action: search, argument: limit, default: 99}
+  - {to: 'Role::"support"', action: search, argument: limit, default: 5}`)
+	live := newAudited(t, dir, authz.Options{}, auditedActions...)
+	err := live.engine.Grant(t.Context(), authz.User("root"), authz.Grants{Memberships: []authz.Membership{
+		{Member: cedar.NewEntityUID("Role", "support"), In: cedar.NewEntityUID("Division", "sales")},
+		{Member: cedar.NewEntityUID("Resource", "search"), In: cedar.NewEntityUID("Project", "eu")},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 2 { // the second finds the principal already worked out
+		r := live.call(annCalls("search", ""), nil)[0]
+		if got := newAudited(t, dir, authz.Options{}, auditedActions...).replayed(r); got != "same" || string(r.Arguments) != `{"limit":5}` {
+			t.Errorf("the call had %s, and its replay is %q", r.Arguments, got)
+		}
+	}
+}
+
+func TestReplaySeesAConfirmationGo(t *testing.T) {
+	dir, confirmed := auditedDirectory(staffMaySearch, ""), auditedActions[0]
+	confirmed.Confirm = true
+	r := newAudited(t, dir, authz.Options{}, confirmed).call(annCalls("search", ""), nil)[0]
+	if got := newAudited(t, dir, authz.Options{}, auditedActions...).replayed(r); got != "allow {}" || fmt.Sprint(r.Needs) != "[approval by self, quorum 1]" {
+		t.Errorf("the call needed %q, and its replay is %q", r.Needs, got)
+	}
+}

@@ -22,6 +22,8 @@ type Request struct {
 	// Approval is the id of the one approval request that the call may spend.
 	// If it is set, the call runs only by spending it.
 	Approval string
+	// Exact refuses the call as [ArgumentRejected] unless Args are the final arguments.
+	Exact bool
 	// Journal, if set, keeps the call from being repeated after a crash.
 	Journal Journal
 

@@ -1,6 +1,8 @@
 package authz
 
 import (
+	"encoding/json"
+	"html"
 	"net/url"
 	"slices"
 	"strconv"
@@ -37,12 +39,18 @@ type secrets struct {
 	known     map[string]bool
 }
 
-// add notes a value as it is, and as messages commonly quote it.
-func (s *secrets) add(v value.Value) { s.addWithin(v, maxEncodings) }
+// add notes a value as it is, and as messages commonly quote it. An object's keys
+// are part of it, unless they are among fields.
+func (s *secrets) add(v value.Value, fields map[string]bool) { s.addWithin(v, fields, maxEncodings) }
 
-func (s *secrets) addWithin(v value.Value, encodings int) {
+func (s *secrets) addWithin(v value.Value, fields map[string]bool, encodings int) {
 	for _, item := range v.Items {
-		s.addWithin(item, encodings)
+		s.addWithin(item, fields, encodings)
+	}
+	for _, name := range v.Names {
+		if !fields[name] {
+			s.addWithin(value.Str(name), nil, 0)
+		}
 	}
 	text := strings.TrimSpace(v.Text)
 	if text == "" {
@@ -50,12 +58,15 @@ func (s *secrets) addWithin(v value.Value, encodings int) {
 	}
 	if encodings > 0 && (text[0] == '{' || text[0] == '[') { // a tool may read it as the JSON that it holds
 		held, _ := value.Parse(text, value.DefaultDepth)
-		s.addWithin(held, encodings-1)
+		s.addWithin(held, fields, encodings-1)
 	}
 	inner := func(quoted string) string { return quoted[1 : len(quoted)-1] }
+	inJSON, _ := json.Marshal(text) // which escapes more than it must, and cannot fail
 	spellings := []string{
-		text, strings.ToLower(text), strings.ToUpper(text), url.QueryEscape(text), url.PathEscape(text),
-		inner(strconv.Quote(text)), inner(string(value.AppendString(nil, text))), inner(string(cedar.String(text).MarshalCedar())),
+		text, strings.ToLower(text), strings.ToUpper(text), html.EscapeString(text),
+		url.QueryEscape(text), url.PathEscape(text), (&url.URL{Path: text}).EscapedPath(), url.User(text).String(),
+		inner(strconv.Quote(text)), inner(strconv.QuoteToASCII(text)), inner(string(cedar.String(text).MarshalCedar())),
+		inner(string(value.AppendString(nil, text))), inner(string(inJSON)),
 	}
 	if v.Kind == value.Number {
 		f, _ := strconv.ParseFloat(text, 64) // out of range is an infinity, which does no harm

@@ -272,6 +272,7 @@ func (s *settling) recordSpend(ctx context.Context, result string) error {
 	for _, c := range s.charges {
 		r.Charges = append(r.Charges, audit.Charge{Budget: c.policies[0].Budget.Name, By: c.subject, Amount: decimalText(c.amount)})
 	}
+	s.maskCharges(r.Charges)
 	return s.engine.audit(ctx, r)
 }
 

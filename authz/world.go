@@ -26,7 +26,9 @@ type world struct {
 	subject *subject
 	// granted is what the application's grant source gave.
 	granted grantIndex
-	seen    map[cedar.EntityUID]*sighting
+	// recorded are the memberships in the record of a call that is replayed.
+	recorded map[cedar.EntityUID][]Membership
+	seen     map[cedar.EntityUID]*sighting
 	// pinned are the entities that an approval request brought with it.
 	pinned map[cedar.EntityUID]sighting
 
@@ -87,7 +89,7 @@ func (w *world) look(uid cedar.EntityUID) sighting {
 
 // memberships returns the groups that uid is in by grants that have not expired.
 func (w *world) memberships(uid cedar.EntityUID) (groups []cedar.EntityUID) {
-	for _, list := range [...][]Membership{w.state.grants.memberships[uid], w.granted.memberships[uid]} {
+	for _, list := range [...][]Membership{w.state.grants.memberships[uid], w.granted.memberships[uid], w.recorded[uid]} {
 		for _, m := range list {
 			if !m.Expires.IsZero() {
 				if !w.now.Before(m.Expires) {

@@ -46,7 +46,8 @@ const (
 	// Propose may also open an approval request, but spends nothing.
 	Propose
 	// Spend is Run for a caller that does the work itself: it spends approvals
-	// and budgets, and runs no body.
+	// and budgets, and runs no body. The caller will act on what it sent, so
+	// arguments that policy would change or fill in are ArgumentRejected.
 	Spend
 	// Cancel only records that a call which was proposed will never be run.
 	Cancel
@@ -105,6 +106,7 @@ func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Cal
 			return b.run(&r)
 		})
 	case Spend:
+		req.Exact = true
 		r.Decision = current.guard.Do(ctx, req, func(*authz.Decision) authz.Outcome { return authz.Outcome{} })
 	case Cancel:
 		ended, cancel := context.WithCancel(context.WithoutCancel(ctx))

@@ -102,6 +102,10 @@ func (e *encoder) record(r *Record) {
 	e.list("ancestors", r.Ancestors)
 	e.object("given", func() {
 		e.list("parents", r.Given.Parents)
+		e.objects("memberships", len(r.Given.Memberships), func(i int) {
+			e.required("member", r.Given.Memberships[i].Member)
+			e.required("in", r.Given.Memberships[i].In)
+		})
 		e.raw("attributes", r.Given.Attributes)
 		e.raw("tags", r.Given.Tags)
 		e.raw("app", r.Given.App)

@@ -134,6 +134,9 @@ type Rejection struct {
 type Given struct {
 	// Parents are the principal's groups that the directory does not account for.
 	Parents []string `json:"parents,omitempty"`
+	// Memberships are the like for those groups, and the run-time memberships of
+	// the other entities that the decision looked at.
+	Memberships []Membership `json:"memberships,omitempty"`
 	// Attributes and Tags are the principal's, and App is context.app, in Cedar's JSON.
 	Attributes json.RawMessage `json:"attributes,omitempty"`
 	Tags       json.RawMessage `json:"tags,omitempty"`
@@ -142,6 +145,12 @@ type Given struct {
 	Sourced []string `json:"sourced,omitempty"`
 	// Bounds are the ids of those that came from a source or the store.
 	Bounds []string `json:"bounds,omitempty"`
+}
+
+// A Membership says that an entity was directly in a group.
+type Membership struct {
+	Member string `json:"member"`
+	In     string `json:"in"`
 }
 
 // Facts are what was known of the conversation. The zero Facts is the least

@@ -45,6 +45,7 @@ func (c *compiler) delegate(s *Schema) {
 	in := inliner{compiler: c, room: maxDelegated}
 	rest = in.inline(rest, 0)
 	c.spend(maxDelegated - in.room)
+	s.restMasks = in.masks || in.err != nil
 
 	var parsed jsonschema.Schema
 	err := in.err
@@ -70,7 +71,9 @@ func (c *compiler) delegate(s *Schema) {
 type inliner struct {
 	*compiler
 	room int
-	err  error
+	// masks is set once a mask has been left out.
+	masks bool
+	err   error
 }
 
 func (in *inliner) inline(v value.Value, depth int) value.Value {
@@ -83,6 +86,7 @@ func (in *inliner) inline(v value.Value, depth int) value.Value {
 	if has(v, "$dynamicRef", "$recursiveRef") {
 		in.err = errors.New("dynamic references are not supported")
 	}
+	in.masks = in.masks || has(v, keyMask)
 	out := modern(without(without(v, bookkeeping...), "$ref", keyZero, keyMask, keyHolds, keyKeys, keyBytes))
 	if ref := v.Get("$ref"); ref.Kind != value.Absent {
 		target, err := in.resolve(ref.Text)

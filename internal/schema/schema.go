@@ -78,6 +78,7 @@ type Schema struct {
 	// rest checks the keywords, restNames, that have no code here.
 	rest      *jsonschema.Resolved
 	restNames []string
+	restMasks bool
 
 	hasZeros bool
 	// flaws is set on the root alone.
@@ -145,4 +146,18 @@ func (s *Schema) WithZeros(v value.Value) value.Value {
 		}
 	}
 	return v
+}
+
+// Aside returns the schemas that say more of a value or its parts, but that
+// neither a property's name nor Elements leads to. With unseen, a keyword that
+// is left to jsonschema-go may hold a mask.
+func (s *Schema) Aside() (schemas []*Schema, unseen bool) {
+	schemas = slices.DeleteFunc([]*Schema{s.items, s.values}, func(other *Schema) bool { return other == nil || other == s.Elements })
+	if schemas = slices.Concat(schemas, s.prefix, s.branches); s.keys != nil {
+		schemas = append(schemas, s.keys)
+	}
+	for _, p := range s.patterned {
+		schemas = append(schemas, p.schema)
+	}
+	return schemas, s.restMasks
 }

@@ -158,3 +158,23 @@ func AppendString(b []byte, s string) []byte {
 		}
 	}
 }
+
+// Changed returns the sorted names of the members in which two objects differ.
+func Changed(a, b Value) []string {
+	unseen := make(map[string]Value, len(a.Names))
+	for i, name := range a.Names {
+		unseen[name] = a.Items[i]
+	}
+	names := []string{}
+	for i, name := range b.Names {
+		if !unseen[name].Equal(b.Items[i]) {
+			names = append(names, name)
+		}
+		delete(unseen, name)
+	}
+	for name := range unseen {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return names
+}

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"slices"
 
 	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/internal/value"
@@ -74,25 +73,4 @@ func object(args json.RawMessage) value.Value {
 		return v
 	}
 	return value.Value{}
-}
-
-// changed returns the sorted names of the members in which two objects differ.
-func changed(before, after json.RawMessage) []string {
-	a, b := object(before), object(after)
-	unseen := make(map[string]value.Value, len(a.Names))
-	for i, name := range a.Names {
-		unseen[name] = a.Items[i]
-	}
-	names := []string{}
-	for i, name := range b.Names {
-		if !unseen[name].Equal(b.Items[i]) {
-			names = append(names, name)
-		}
-		delete(unseen, name)
-	}
-	for name := range unseen {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return names
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/internal/safetext"
+	"github.com/bridle/bridle/internal/value"
 )
 
 const (
@@ -85,7 +86,7 @@ func (c *Client) Propose(ctx context.Context, tool string, args any) (*Proposal,
 		return nil, err
 	case p.Pending != (status == http.StatusAccepted) || p.Pending && p.RequestID == "":
 		return nil, unexpected("the body does not fit the status %d", status)
-	case !p.sound() || p.Tool != tool || !slices.Equal(p.Changed, changed(sent, p.Args)):
+	case !p.sound() || p.Tool != tool || !slices.Equal(p.Changed, value.Changed(object(sent), object(p.Args))):
 		return nil, unexpected("the answer is not about the call that was proposed")
 	}
 	return &p, nil

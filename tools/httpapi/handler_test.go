@@ -280,3 +280,11 @@ func FuzzSpend(f *testing.F) {
 func TestAnEmptyBodyIsNamedAsSuch(t *testing.T) {
 	newDesk(t).send("alice-agent", "POST /v1/propose", "").want(http.StatusBadRequest, "The body is empty")
 }
+
+func TestASpendOfArgumentsThatAreNotFinalIsRecorded(t *testing.T) {
+	d := newDesk(t)
+	wantError(t, d.spend(httpapi.Call{Tool: "issue_refund", Args: json.RawMessage(`{"order_id":"ord-1","amount":20}`)}), authz.ArgumentRejected)
+	if r := d.audit.Records(); len(r) != 1 || r[0].Result != string(authz.ArgumentRejected) || !strings.Contains(r[0].Detail, "region") {
+		t.Errorf("got the records %+v", r)
+	}
+}

@@ -43,7 +43,7 @@ func (x *exchange) propose(ctx context.Context) (any, error) {
 	if d.Refusal != "" && !pending {
 		return nil, refusal(d)
 	}
-	return &Proposal{Decided: decided(d), Pending: pending, Changed: changed(in.Args, d.Args), Rejected: d.Rejected}, nil
+	return &Proposal{Decided: decided(d), Pending: pending, Changed: value.Changed(object(in.Args), object(d.Args)), Rejected: d.Rejected}, nil
 }
 
 // spend decides a call afresh as its requester, and takes its approval and budgets.
@@ -63,23 +63,7 @@ func (x *exchange) spend(ctx context.Context) (any, error) {
 	if len(x.caller.Tools) > 0 && !slices.Contains(x.caller.Tools, in.Tool) {
 		return nil, refuse(http.StatusForbidden, wrongCredential, "This credential may not spend calls of %.80q.", in.Tool)
 	}
-
-	// The executor will act on what it sent, so nothing may be narrowed or filled in.
-	// That is tried first, so that a mistake costs no approval, and is checked again
-	// after, since policy may change in between.
-	call := tools.Call{Name: in.Tool, Args: string(in.Args), Approval: in.RequestID}
-	var d *authz.Decision
-	for _, call.Mode = range []tools.Mode{tools.Decide, tools.Spend} {
-		if d = x.set.Call(ctx, requester, call).Decision; d.Args == nil || d.Refusal == authz.AuthzDenied {
-			continue
-		}
-		if names := changed(in.Args, d.Args); len(names) > 0 {
-			x.opts.Logger.WarnContext(ctx, "a spend was refused, as its arguments are not the final ones",
-				"tool", d.Tool, "requester", requester.UID, "executor", x.caller.Principal.UID)
-			return nil, refuse(http.StatusUnprocessableEntity, authz.ArgumentRejected,
-				"Policy would change %.80q. Spend exactly the arguments that the proposal returned.", names[:min(len(names), 10)])
-		}
-	}
+	d := x.set.Call(ctx, requester, tools.Call{Name: in.Tool, Args: string(in.Args), Approval: in.RequestID, Mode: tools.Spend}).Decision
 	if d.Refusal != "" {
 		return nil, refusal(d)
 	}

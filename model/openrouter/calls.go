@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/bridle/bridle/internal/value"
 	"github.com/bridle/bridle/model"
 )
 
@@ -51,8 +52,14 @@ func (cs *calls) add(pieces []callPiece) {
 			continue
 		}
 		c := cs.latest(p)
-		if c != nil && c.closed && p.ID != "" && p.ID == c.id && name == c.name.String() && args == c.args.String() {
-			continue // the whole call over again, which must not run twice
+		if c != nil && c.closed && c.id != "" && (p.ID == c.id || p.ID == "") && (name == c.name.String() || name == "") && opens(args) {
+			if name != "" && sameJSON(args, c.args.String()) {
+				continue // the whole call over again, which must not run twice
+			}
+			if c.args.String() == "{}" { // a placeholder, which must not run as a call with no arguments
+				c.args.Reset()
+				c.closed, c.renamed = false, false
+			}
 		}
 		if c == nil || cs.begins(c, p, args) {
 			next := &call{index: p.Index, chunk: cs.chunk}
@@ -88,10 +95,9 @@ func (cs *calls) latest(p callPiece) *call {
 // begins reports whether p begins a new call rather than continuing c.
 func (cs *calls) begins(c *call, p callPiece, args string) bool {
 	name := p.Function.Name
-	opens := strings.HasPrefix(strings.TrimSpace(args), "{")
 	switch {
 	case name == "":
-		return c.renamed && opens
+		return c.renamed && opens(args)
 	case c.name.Len() == 0:
 		return false
 	case p.ID != "" && c.id != "" && p.ID != c.id, p.Index == nil && c.chunk == cs.chunk:
@@ -99,7 +105,15 @@ func (cs *calls) begins(c *call, p callPiece, args string) bool {
 	case name != c.name.String():
 		return p.Index == nil || c.args.Len() > 0 // else it is more of the name
 	}
-	return c.closed && opens
+	return c.closed && opens(args)
+}
+
+func opens(args string) bool { return strings.HasPrefix(strings.TrimSpace(args), "{") }
+
+func sameJSON(a, b string) bool {
+	first, errA := value.Parse(a, value.DefaultDepth)
+	second, errB := value.Parse(b, value.DefaultDepth)
+	return a == b || errA == nil && errB == nil && first.Equal(second)
 }
 
 func (cs *calls) remember(c *call, p callPiece) {

@@ -92,6 +92,8 @@ type reply struct {
 	reasoning reasoning
 	calls     calls
 	finish    string
+	// reopened reports that more of the reply has come since its finish reason.
+	reopened  bool
 	truncated bool
 	model     string
 	usage     model.Usage
@@ -125,6 +127,7 @@ func (r *reply) read(body io.Reader) error {
 	for events.Next() {
 		data := bytes.TrimSpace(events.Event().Data)
 		if string(data) == "[DONE]" {
+			r.reopened = false
 			return r.ended(nil)
 		}
 		if events.Event().Type == "error" && wire.ParseObject(data).Get("error") == nil {
@@ -149,7 +152,7 @@ func (r *reply) read(body io.Reader) error {
 // ended judges the end of the body. After the finish reason, only usage is lost.
 func (r *reply) ended(err error) error {
 	switch {
-	case r.finish != "":
+	case r.finish != "" && !r.reopened:
 		return nil
 	case err != nil && !errors.Is(err, io.EOF):
 		return err
@@ -186,7 +189,7 @@ func (r *reply) add(data []byte) error {
 		if d := cmp.Or(choice.Delta, choice.Message); d != nil {
 			r.addDelta(d)
 		}
-		r.finish = cmp.Or(choice.FinishReason, r.finish)
+		r.finish, r.reopened = cmp.Or(choice.FinishReason, r.finish), r.reopened && choice.FinishReason == ""
 		reason := "the reply ended with the reason " + cmp.Or(choice.NativeReason, choice.FinishReason)
 		switch choice.FinishReason {
 		case "length":
@@ -204,6 +207,7 @@ func (r *reply) addDelta(d *delta) {
 	shown := model.Delta{Text: string(d.Content) + d.Refusal, Reasoning: r.reasoning.add(d)}
 	r.text.WriteString(shown.Text)
 	r.calls.add(d.ToolCalls)
+	r.reopened = r.reopened || r.finish != "" && (shown.Text != "" || len(d.ToolCalls) > 0)
 	if shown != (model.Delta{}) || len(d.ToolCalls) > 0 || len(d.ReasoningDetails) > 0 {
 		r.usage.CostUnknown = !r.priced // billed even if the stream breaks here
 		r.piece(shown)

@@ -85,6 +85,8 @@ var assemblies = []struct {
 	{"id and name on every piece", []string{one(0, "1", "a", ""), one(0, "1", "a", `{"x":`), one(0, "1", "a", "{}}"), one(0, "1", "a", "")}, `1 a {"x":{}}`},
 	{"a new id on every piece", []string{one(0, "1", "a", "{"), one(0, "2", "", "}")}, `1 a {}`},
 	{"the whole call again at the end", []string{one(0, "1", "a", `{"x"`), one(0, "", "", ":1}"), one(0, "1", "a", `{"x":1}`)}, `1 a {"x":1}`},
+	{"again, respaced or without its id", []string{one(0, "1", "a", `{"x":1}`), one(0, "1", "a", `{ "x": 1 }`), one(0, "", "a", `{"x":1}`)}, `1 a {"x":1}`},
+	{"a placeholder first", []string{one(0, "1", "a", "{}"), one(0, "1", "a", `{"x":1}`), one(1, "2", "b", "{}"), one(1, "", "", `{"y"`), one(1, "", "", ":2}")}, `1 a {"x":1}; 2 b {"y":2}`},
 	{"the name in pieces, or late", []string{one(0, "1", "re", ""), one(0, "", "ad", "{}"), one(1, "2", "", "{"), one(1, "", "b", "}")}, `1 read {}; 2 b {}`},
 	{"a wild index and an empty piece", []string{one(1<<30, "1", "a", "{}"), one(7, "", "", "")}, `1 a {}`},
 	{"text first", []string{delta(`"content":"Looking."`), one(0, "1", "a", "{}")}, `1 a {}`},
@@ -221,5 +223,19 @@ func BenchmarkArgumentsInPieces(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestAReplyThatGoesOnAfterItsFinishReasonMustEndAgain(t *testing.T) {
+	start := wiremock.Events(one(0, "1", "a", "{}"), finish("tool_calls"))
+	for _, more := range []string{one(1, "2", "b", ""), delta(`"content":"Do not"`)} {
+		if _, err := canned(start+wiremock.Events(more)).generate(t, nil); !errors.Is(err, model.ErrTransient) {
+			t.Errorf("cut off after %s: got %v", more, err)
+		}
+		for _, end := range []string{finish("stop"), "[DONE]"} {
+			if _, err := canned(start+wiremock.Events(more, end)).generate(t, nil); err != nil {
+				t.Errorf("ended by %s: got %v", end, err)
+			}
+		}
 	}
 }

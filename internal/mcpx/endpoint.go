@@ -135,8 +135,12 @@ func secretsOf(e *Endpoint) *secrets {
 	var pairs []string
 	for _, s := range found {
 		if len(s) >= shortestSecret {
-			inJSON := value.AppendString(nil, s)
-			pairs = append(pairs, s, "[masked]", string(inJSON[1:len(inJSON)-1]), "[masked]", url.QueryEscape(s), "[masked]")
+			quoted := value.AppendString(nil, s)
+			inJSON := string(quoted[1 : len(quoted)-1])
+			// An error may quote a body as PHP or .NET wrote it.
+			for _, spelling := range []string{s, inJSON, strings.ReplaceAll(inJSON, "/", `\/`), strings.ReplaceAll(inJSON, "+", `\u002B`), url.QueryEscape(s)} {
+				pairs = append(pairs, spelling, "[masked]")
+			}
 		}
 	}
 	return &secrets{strings.NewReplacer(pairs...)}
@@ -151,25 +155,34 @@ func (s *secrets) line(text string) string {
 	return safetext.Line(strings.ToValidUTF8(text[:min(len(text), 1000)], ""))
 }
 
-// within masks the strings of a JSON text.
+// within masks the strings and names of a JSON text, however they are escaped.
 func (s *secrets) within(text []byte) []byte {
-	masked := s.Replace(string(text))
-	if masked == string(text) {
+	if len(text) == 0 {
 		return text
 	}
 	v, err := value.Parse(string(text), maxDepth)
 	if err != nil {
-		return []byte(masked)
+		return []byte(s.Replace(string(text)))
 	}
-	var mask func(*value.Value)
-	mask = func(v *value.Value) {
+	found := false
+	mask := func(text *string) {
+		masked := s.Replace(*text)
+		*text, found = masked, found || masked != *text
+	}
+	var walk func(*value.Value)
+	walk = func(v *value.Value) {
 		if v.Kind == value.String {
-			v.Text = s.Replace(v.Text)
+			mask(&v.Text)
+		}
+		for i := range v.Names {
+			mask(&v.Names[i])
 		}
 		for i := range v.Items {
-			mask(&v.Items[i])
+			walk(&v.Items[i])
 		}
 	}
-	mask(&v)
+	if walk(&v); !found {
+		return text
+	}
 	return v.Append(nil)
 }

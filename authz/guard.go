@@ -20,6 +20,7 @@ type Guard struct {
 	byName map[string]*tool
 	// public is the manifest of nobody.
 	public []Offer
+	lost   []lostArgument
 
 	binding   atomic.Pointer[binding]
 	withdrawn atomic.Bool
@@ -65,7 +66,7 @@ type binding struct {
 func (e *Engine) Declare(actions []Action) (*Guard, error) { return e.declare(actions, nil) }
 
 // Replace declares actions in place of g's and returns their guard.
-// After an error, g stands.
+// After an error, g stands. A tool may not lose an argument that policy limits.
 func (g *Guard) Replace(actions []Action) (*Guard, error) { return g.engine.declare(actions, g) }
 
 // Close withdraws the guard's actions. Its later calls are [Unavailable].
@@ -99,15 +100,20 @@ func (e *Engine) declare(actions []Action, old *Guard) (*Guard, error) {
 		found = check(current.dir, nil, append(e.declared(old), tools...))
 	}
 	found = append(found, e.checkMasks(current.dir, tools)...)
-	if err := loadError(append(mistakes, found...)); err != nil {
-		return nil, err
-	}
-	e.warn(found)
-
 	g := &Guard{engine: e, tools: tools, byName: make(map[string]*tool, len(tools))}
 	for _, t := range tools {
 		g.byName[t.Tool] = t
 	}
+	err := loadError(append(mistakes, found...))
+	if err == nil && old != nil {
+		g.lost, mistakes = g.lostFrom(old, current)
+		err = loadError(mistakes)
+	}
+	if err != nil {
+		return nil, err
+	}
+	e.warn(found)
+
 	g.public = g.ungoverned()
 	g.binding.Store(&binding{state: current})
 	if e.lists[digest] == nil {

@@ -145,16 +145,35 @@ func (c *boundChecker) granted(b *bound.Bound) {
 	at := grantSite(b)
 	allFound := c.arguments(at, c.toolsOf(c.expand(b.Actions)))
 	for _, action := range b.Actions {
-		takesOne := func(t *Tool) bool {
-			return slices.ContainsFunc(b.Arguments, func(name string) bool {
-				_, ok := argumentOf(t, name)
-				return ok
-			})
-		}
-		if tools := c.toolsOf(c.covered[action]); tools == nil {
+		tools := c.toolsOf(c.covered[action])
+		switch {
+		case tools == nil:
 			c.undeclared(at, action)
-		} else if allFound && !slices.ContainsFunc(tools, takesOne) {
+		case !allFound:
+		case !slices.ContainsFunc(tools, at.limits):
 			c.report(at, true, "limits nothing on %.80s, which has none of its arguments%s", action, argumentHint(b.Arguments[0], tools))
+		default:
+			c.escapes(at, action)
+		}
+	}
+}
+
+func (at boundSite) limits(t *Tool) bool {
+	return slices.ContainsFunc(at.Arguments, func(name string) bool {
+		_, ok := argumentOf(t, name)
+		return ok
+	})
+}
+
+// escapes warns of each tool that shares an action with one that the bound limits,
+// and takes arguments, but none of the bound's. It may call one something else.
+func (c *boundChecker) escapes(at boundSite, action string) {
+	if !slices.ContainsFunc(c.declared[action], at.limits) {
+		return
+	}
+	for _, t := range c.declared[action] {
+		if t.Action == action && !at.limits(t) && t.Args != nil && len(t.Args.Properties) > 0 {
+			c.report(at, true, "does not limit %s, which shares the action %.80s but has no %.80s%s", t.Name, action, at.Arguments[0], argumentHint(at.Arguments[0], []*Tool{t}))
 		}
 	}
 }
@@ -192,7 +211,11 @@ func (c *boundChecker) ceilings() {
 		}
 		tools := c.toolsOf(actions[p])
 		for _, b := range p.Ceilings {
-			c.arguments(boundSite{b, fmt.Sprintf("the ceiling of policy %.80q", p.ID), p.File, p.LineOf("@constraints")}, tools)
+			at := boundSite{b, fmt.Sprintf("the ceiling of policy %.80q", p.ID), p.File, p.LineOf("@constraints")}
+			c.arguments(at, tools)
+			for _, action := range actions[p] {
+				c.escapes(at, action)
+			}
 		}
 	}
 }

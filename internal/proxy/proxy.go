@@ -98,6 +98,9 @@ func (p *Proxy) checkRules(listed []*mcpx.Definition) error {
 			mistake(fmt.Sprintf("the upstream has no tool %.80q%s", r.name, suggest.Hint(r.name, names)))
 			continue
 		}
+		if r.readOnly && listed[i].Destructive {
+			p.server.Logger.Warn("read_only has no effect, as the upstream's hints say that the tool may write", "tool", safetext.Line(r.name), "line", r.line)
+		}
 		if d := listed[i]; d.Err == nil && r.mode == guard && (r.pin == "" || r.pin == d.Pin) && r.action+r.resource != "" {
 			action := authz.Action{Tool: mcpx.DistinctName(d.Name), ID: r.action, Resource: r.resource, Parameters: d.Parameters}
 			for _, problem := range authz.Check(noPolicy{}, []authz.Action{action}) {

@@ -1,0 +1,46 @@
+package authz
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/bridle/bridle/internal/bound"
+)
+
+// A lostArgument is one that policy limits, and that a tool had before it was
+// replaced. The load's checks miss the loss if another tool still has the name,
+// and the tool may now take the same value under a new one.
+type lostArgument struct{ tool, action, name string }
+
+// lostFrom returns the limited arguments that old's tools, or any that those
+// replaced, had and g's do not. One whose tool is still there is a problem.
+func (g *Guard) lostFrom(old *Guard, s *state) (lost []lostArgument, problems []Problem) {
+	had := slices.Clone(old.lost)
+	for _, t := range old.tools {
+		for _, name := range argumentNames(t.schema) {
+			if !t.Ungoverned {
+				had = append(had, lostArgument{t.Tool, t.ID, name})
+			}
+		}
+	}
+	for _, a := range had {
+		t := g.byName[a.tool]
+		if t != nil && (t.ID != a.action || t.schema.Index(a.name) >= 0) || !s.limits(a.action, a.name) {
+			continue
+		}
+		if lost = append(lost, a); t != nil {
+			problems = append(problems, Problem{Message: fmt.Sprintf(
+				"tool %q no longer has the argument %.80s, which policy limits: see that policy covers what took its place, and restart", a.tool, a.name)})
+		}
+	}
+	return lost, problems
+}
+
+// limits reports whether any policy or bound of an action names the argument.
+func (s *state) limits(action, name string) bool {
+	index := s.action(action)
+	covers := func(b *bound.Bound) bool {
+		return slices.Contains(b.Arguments, name) && slices.ContainsFunc(b.Actions, func(id string) bool { return slices.Contains(index.groups, actionUID(id)) })
+	}
+	return index.limited[name] || slices.Contains(index.reads.Args, name) || slices.ContainsFunc(s.dir.Bounds, covers) || slices.ContainsFunc(s.runtimeBounds, covers)
+}

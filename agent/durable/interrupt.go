@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/bridle/bridle/agent"
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/frame"
 	"github.com/bridle/bridle/model"
 )
 
@@ -15,6 +17,9 @@ const maxInbox = 100
 // sets it going. A write that is running finishes; calls that have not started
 // are cancelled. Later attempts use the Ref of these deps.
 func (s *Runs[D, Tx]) Add(ctx context.Context, deps D, id, text string, images ...model.Image) error {
+	if frame.From(ctx) != nil {
+		return errNotTheUsers
+	}
 	return s.add(ctx, deps, id, message{Text: text, Images: images})
 }
 
@@ -71,7 +76,11 @@ func (s *Runs[D, Tx]) Cancel(ctx context.Context, deps D, id string) error {
 	if err != nil || r.status.Ended() || r.held {
 		return named(err)
 	}
-	if err := s.withdraw(ctx, p, r.Waiting); err != nil {
+	run, err := s.Get(ctx, deps, id)
+	if err == nil {
+		err = s.windUp(ctx, p, run.Conversation, r.Waiting)
+	}
+	if err != nil {
 		return fmt.Errorf("durable: the run is stopped, but a worker will have to withdraw its requests: %w", err)
 	}
 	_, err = s.change(ctx, id, func(_ context.Context, _ querier, now *row) error {
@@ -86,13 +95,21 @@ func (s *Runs[D, Tx]) Cancel(ctx context.Context, deps D, id string) error {
 
 func (r *row) cancel() { r.status, r.interrupt, r.Waiting = Cancelled, "", nil }
 
-// withdraw ends those of the calls' requests that are still open.
-func (s *Runs[D, Tx]) withdraw(ctx context.Context, p authz.Principal, calls []waitingCall) error {
+// windUp ends those of the calls' requests that are still open, and records the
+// cancellation of conv, unless that is nil.
+func (s *Runs[D, Tx]) windUp(ctx context.Context, p authz.Principal, conv *agent.Conversation, calls []waitingCall) error {
+	engine := s.config.Agent.Tools.Engine()
 	for _, call := range calls {
-		_, err := s.config.Agent.Tools.Engine().Withdraw(ctx, p, call.RequestID)
+		_, err := engine.Withdraw(ctx, p, call.RequestID)
 		if err != nil && !errors.Is(err, authz.ErrRequestClosed) && !errors.Is(err, authz.ErrNoRequest) {
 			return err
 		}
+	}
+	if conv == nil {
+		return nil
+	}
+	if err := engine.RecordCancelled(ctx, p, conv.ID()); err != nil {
+		return fmt.Errorf("%w: %w", authz.Unavailable, err)
 	}
 	return nil
 }

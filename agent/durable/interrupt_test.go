@@ -7,6 +7,7 @@ import (
 
 	"github.com/bridle/bridle/agent/durable"
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/authz/audit"
 	"github.com/bridle/bridle/model"
 	"github.com/bridle/bridle/model/testmodel"
 )
@@ -107,6 +108,9 @@ func TestCancelNeedsNoWorker(t *testing.T) {
 	for range 2 {
 		check(t, b.Cancel(b.soon(), "ann", id))
 		equal(t, "the status", b.get(id).Status, durable.Cancelled)
+	}
+	if r := b.log.Records(); len(r) != 1 || r[0].Kind != audit.Cancelled || r[0].Run != b.get(id).Conversation.ID() {
+		t.Errorf("got the records %+v, want one of the cancellation", r)
 	}
 	b.work()
 	until(t, "its job is over", func() bool {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bridle/bridle/agent"
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/frame"
 )
 
 // ErrNoRun is the same for a run that is unknown and one that is somebody else's.
@@ -147,6 +148,9 @@ func (s *Runs[D, Tx]) read(ctx context.Context, deps D, id, statement string, ex
 	r, err := readRow(ctx, s.db.pool, statement, id, extra...)
 	if r != nil && (r.agent != s.name || r.owner != ownerOf(p)) {
 		return nil, ErrNoRun
+	}
+	if f := frame.From(ctx); f != nil {
+		f.Learn(true, nil) // the tool may pass on whatever the run has read
 	}
 	return r, named(err)
 }

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/bridle/bridle/agent"
+	"github.com/bridle/bridle/internal/frame"
 	"github.com/bridle/bridle/internal/ident"
 )
 
@@ -26,7 +27,11 @@ type StartOptions struct {
 // ErrKeyReused means that a [StartOptions.Key] has started a run with other messages.
 var ErrKeyReused = errors.New("durable: the key has already started a run with other messages")
 
+// A run outlasts the tool that sets it going, and so cannot inherit its facts.
+var errNotTheUsers = errors.New("durable: inside a tool, a message is not the user's own: give it with AddUntrusted")
+
 // Start stores a copy of conv as a run for the user of deps, and returns its id.
+// Inside a tool, conv's messages must be those of [agent.Conversation.AddUntrusted].
 func (s *Runs[D, Tx]) Start(ctx context.Context, deps D, conv *agent.Conversation, opts *StartOptions) (id string, err error) {
 	// The application is asked before the transaction, since it may need its connection.
 	d, err := s.draft(ctx, deps, conv, opts)
@@ -74,6 +79,8 @@ func (s *Runs[D, Tx]) draft(ctx context.Context, deps D, conv *agent.Conversatio
 		return nil, errors.New("durable: the conversation is empty; start one with agent.Ask")
 	case !conv.Owner().IsZero() && conv.Owner() != p.UID:
 		return nil, agent.ErrNotOwner
+	case frame.From(ctx) != nil && len(conv.Facts().UserMessages) > 0:
+		return nil, errNotTheUsers
 	}
 	d := &draft{row: row{id: ident.New(), owner: ownerOf(p), events: conv.Transcript()}}
 	d.wake()

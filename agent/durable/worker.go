@@ -143,7 +143,7 @@ func (a *attempt[D, Tx]) work(ctx context.Context) (err error) {
 	case ownerOf(a.principal) != a.taken.owner:
 		return agent.ErrNotOwner
 	case a.taken.interrupt == forCancel:
-		return a.withdraw(ctx, a.principal, a.taken.Waiting)
+		return a.windUp(ctx, a.principal, a.conv, a.taken.Waiting)
 	case a.unreadable != nil:
 		return a.unreadable
 	}

@@ -58,8 +58,8 @@ func (c *Conversation) add(message string, images []model.Image, own bool) {
 	default:
 		c.s.Untrusted = true
 	}
-	// Only the user can lift a doubt, and only in reply to a turn that is over.
-	if last := len(c.s.History) - 1; own && last >= 0 && len(c.s.Open) == 0 && c.s.History[last].Role != model.RoleUser {
+	// Only the user can lift a doubt, and only in reply to an answer that could tell of it.
+	if own && c.s.Ended == withAnswer {
 		c.s.Unknown = nil
 	}
 	c.abandon()
@@ -72,7 +72,7 @@ func (c *Conversation) add(message string, images []model.Image, own bool) {
 	for _, image := range images {
 		parts = append(parts, model.Part{Image: &image})
 	}
-	c.append(model.Message{Role: model.RoleUser, Parts: parts}, note{})
+	c.append(model.Message{Role: model.RoleUser, Parts: parts}, note{Untrusted: !own})
 	c.s.Earlier, c.s.Tally = c.Usage(), tally{}
 	c.s.Ended, c.s.Answer = running, ""
 }

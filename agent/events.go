@@ -92,10 +92,12 @@ func (r *run[D]) deltas() func(model.Delta) {
 	}
 }
 
-// A note is how a call ended, kept apart from the result's text, which the tool wrote.
+// A note is what is known of a message, kept apart from its text: how a call
+// ended, or that the user did not write it.
 type note struct {
-	Outcome  string   `json:"outcome,omitempty"`
-	Narrowed []string `json:"narrowed,omitempty"`
+	Untrusted bool     `json:"untrusted,omitzero"`
+	Outcome   string   `json:"outcome,omitempty"`
+	Narrowed  []string `json:"narrowed,omitempty"`
 }
 
 func noteOf(result *tools.Result) note {

@@ -127,3 +127,38 @@ func TestOnlyAUserWhoCouldHaveBeenToldLiftsADoubt(t *testing.T) {
 		s.wantRan("")
 	}
 }
+
+func TestAMessageAfterAFailedRequestLiftsNoDoubt(t *testing.T) {
+	s, conv := newShop(t), agent.Ask("Go")
+	if _, err := s.agent(config{}, "pay panic").Run(t.Context(), "ann", conv); err == nil {
+		t.Fatal("the script did not run out")
+	}
+	conv.Add("Hello?")
+	finish(t, s.agent(config{}, "look a", "pay panic", "Done."), conv)
+	same(t, "outcomes", outcomes(conv), "OutcomeUnknown OutcomeUnknown")
+	s.wantRan("pay panic")
+}
+
+func TestAWriteInDoubtIsNotRepeatedThroughAnotherTool(t *testing.T) {
+	for script, want := range map[string]string{
+		"pay panic|wrap panic":  "pay panic",
+		"wrap panic|pay panic":  "pay panic",
+		"hush panic|hush panic": "pay panic",
+		"crash a|pay a":         "pay a",
+		"wrap a|wrap a|pay a":   "pay a, pay a, pay a",
+	} {
+		s := newShop(t)
+		calling := func(name string, then func(error) error) tools.Tool[string] {
+			return tools.New(name, func(ctx context.Context, _ string, in item) (item, error) {
+				out, err := tools.Invoke[item](ctx, "pay", in)
+				return out, then(err)
+			}, nil)
+		}
+		set := s.newSet(
+			calling("wrap", func(err error) error { return err }), calling("hush", func(error) error { return nil }),
+			calling("crash", func(error) error { panic(errBroken) }),
+		)
+		finish(t, s.agent(config{Tools: set}, append(strings.Split(script, "|"), "Done.")...), agent.Ask("Go"))
+		same(t, script, strings.Join(s.calls(), ", "), want)
+	}
+}

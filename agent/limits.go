@@ -115,8 +115,8 @@ func (m *meter) turn() error {
 
 func (m *meter) call() error {
 	return m.charge(func(m *meter) error {
-		if m.tally.Calls >= m.limits.Calls {
-			return fmt.Errorf("%w: %d calls were made (Limits.Calls)", ErrCallLimit, m.tally.Calls)
+		if m.tally.Calls == m.limits.Calls {
+			m.tally.Calls++ // the last call allowed may still be answered, but not one call more
 		}
 		return m.exhausted()
 	}, func(t *tally) { t.Calls++ })
@@ -126,6 +126,8 @@ func (m *meter) call() error {
 func (m *meter) exhausted() error {
 	used, l := m.tally.Usage, m.limits
 	switch tokens := used.InputTokens + used.OutputTokens; {
+	case m.tally.Calls > l.Calls:
+		return fmt.Errorf("%w: %d calls were made (Limits.Calls)", ErrCallLimit, l.Calls)
 	case m.tally.Refusals >= l.Refusals:
 		return fmt.Errorf("%w: %d calls were refused (Limits.Refusals)", ErrRefusalLimit, m.tally.Refusals)
 	case l.Tokens > 0 && tokens >= l.Tokens:

@@ -52,6 +52,7 @@ func TestEachLimitEndsTheRunUntilTheNextMessage(t *testing.T) {
 		"cost":                 {agent.Limits{Cost: 1}, using(model.Usage{Cost: 0.25}), agent.ErrCostLimit, 3},
 		"cost unreported":      {agent.Limits{Cost: 1}, using(model.Usage{CostUnknown: true}), agent.ErrCostLimit, 0},
 		"cost not a number":    {agent.Limits{Cost: 1}, using(model.Usage{Cost: math.NaN()}), agent.ErrCostLimit, 0},
+		"calls retold":         {agent.Limits{}, endless(`[Called look with {"what":"a"}].`), agent.ErrNoAnswer, 0},
 		"calls as text":        {agent.Limits{}, endless("<tool_call>look</tool_call>."), agent.ErrNoAnswer, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -121,4 +122,20 @@ func TestTurnOfThousandsOfCallsIsAnsweredWhole(t *testing.T) {
 	is(t, err, agent.ErrCallLimit)
 	same(t, "outcomes", outcomes(conv)+" ", strings.Repeat("served ", 2000)+strings.Repeat("Cancelled ", 1000))
 	same(t, "records", len(s.Records()), 2*2000+1000)
+}
+
+func TestTheLastCallAllowedIsAnsweredButOneMoreEndsTheRunForGood(t *testing.T) {
+	s, limits := newShop(t), agent.Limits{Calls: 2}
+	finish(t, s.agent(config{Limits: limits}, "look a, look b", "Done."), agent.Ask("Go"))
+	a, conv := s.agent(config{Limits: limits}, "look a, look b", "look c", "Done."), agent.Ask("Go")
+	for range 2 {
+		_, err := a.Run(t.Context(), "ann", conv)
+		is(t, err, agent.ErrCallLimit)
+		conv = reload(t, conv)
+	}
+}
+
+func TestAnAnswerMayMentionFunctions(t *testing.T) {
+	const answer = "Run <function_name> on a std::map<function_id, int>."
+	same(t, "the answer", finish(t, newShop(t).agent(config{}, answer), agent.Ask("Go")), answer)
 }

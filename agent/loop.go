@@ -75,7 +75,7 @@ func (r *run[D]) ask(ctx context.Context, correction []model.Message) (reply mod
 	if r.request.Tools, err = r.manifest(ctx); err != nil {
 		return reply, err
 	}
-	r.request.Messages = append(slices.Clip(recent(r.conv.s.History, r.Limits.HistoryTokens)), correction...)
+	r.request.Messages = append(slices.Clip(r.conv.recent(r.Limits.HistoryTokens)), correction...)
 
 	if r.Observer != nil {
 		var end func(model.Response, error)

@@ -35,8 +35,9 @@ func correct(text, fault string) []model.Message {
 }
 
 var (
-	// callMarkup is how chat templates mark a call, left in by a server that failed to parse it.
-	callMarkup = regexp.MustCompile(`</?tool_(calls?|response)>|\[TOOL_CALLS\]|<function[=_]|<\|python_tag\|>|<\|tool_call|<invoke name=|<｜tool▁call`)
+	// callMarkup is how chat templates mark a call, left in by a server that failed to
+	// parse it, and how earlier calls are retold to a model that has no tools.
+	callMarkup = regexp.MustCompile(`</?tool_(calls?|response)>|\[TOOL_CALLS\]|<function=|<function_calls?>|<\|python_tag\|>|<\|tool_call|<invoke name=|<｜tool▁call|(?m:^)\[Called [\w-]+ with \{`)
 	// callArguments is the member that tells a call from other JSON with a name.
 	callArguments = regexp.MustCompile(`"(arguments|parameters|args|input)"\s*:`)
 	callName      = regexp.MustCompile(`"(?:name|tool|function)"\s*:\s*"([\w.-]+)"`)

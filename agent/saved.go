@@ -75,7 +75,7 @@ type openCall struct {
 	Digest    string       `json:"digest,omitempty"`
 	Parts     []model.Part `json:"result,omitempty"`
 	Note      note         `json:"note,omitzero"`
-	// Inside holds the keys of the writes that sub-agents began in this call, by digest.
+	// Inside holds the keys of the writes that were begun inside this call, by digest.
 	Inside map[string]string `json:"writes_inside,omitempty"`
 
 	// running is the decision of a write that this run began. It stands in for

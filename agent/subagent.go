@@ -75,20 +75,17 @@ type nesting struct {
 
 // A host is a run, as the agents inside its tools find it in their context.
 type host interface {
+	frame.Host
 	metered() *meter
-	doubts(guest *frame.Frame) map[string]string
 	admitWrite(ctx context.Context, guest *frame.Frame, d *authz.Decision) error
-	adopt(guest *frame.Frame, unknown map[string]string)
 }
-
-type hostKey struct{}
 
 var errInsideRead = errors.New("a sub-agent cannot write inside a tool that is read-only, or that has ended")
 
 // nest starts the run's meter, under the limits and facts of any run around it.
 func (r *run[D]) nest(ctx context.Context) error {
 	var parent *meter
-	around, _ := ctx.Value(hostKey{}).(host)
+	around, _ := ctx.Value(frame.HostKey{}).(host)
 	if around != nil {
 		parent = around.metered()
 	}
@@ -98,14 +95,15 @@ func (r *run[D]) nest(ctx context.Context) error {
 	r.conv.s.Said = nil // a sub-agent's prompt is not the user's
 	r.outer.Learn(r.conv.s.Untrusted, nil)
 	if r.host = around; around != nil {
-		r.inherited = around.doubts(r.outer)
+		r.inherited = around.Doubts(r.outer)
 	}
 	return nil
 }
 
 func (r *run[D]) metered() *meter { return &r.meter }
 
-func (r *run[D]) doubts(guest *frame.Frame) map[string]string {
+// Doubts implements [frame.Host].
+func (r *run[D]) Doubts(guest *frame.Frame) map[string]string {
 	r.guests.Lock()
 	defer r.guests.Unlock()
 	if !lasts(guest) {
@@ -127,18 +125,31 @@ func (r *run[D]) admitWrite(ctx context.Context, guest *frame.Frame, d *authz.De
 		r.halt = r.host.admitWrite(ctx, r.outer, d)
 	}
 	if r.halt == nil {
-		if open.Inside == nil {
-			open.Inside = map[string]string{}
-		}
-		open.Inside[d.Digest()] = d.Key
-		r.conv.s.Changes++
+		r.conv.noteInside(open, d)
 		r.halt = r.checkpoint(ctx)
 	}
 	return r.halt
 }
 
-// adopt keeps the run from repeating a sub-agent's writes whose outcome is unknown.
-func (r *run[D]) adopt(guest *frame.Frame, unknown map[string]string) {
+// NoteWrite implements [frame.Host].
+func (r *run[D]) NoteWrite(guest *frame.Frame, d *authz.Decision) {
+	r.guests.Lock()
+	defer r.guests.Unlock()
+	if open := r.writing(guest); open != nil {
+		r.conv.noteInside(open, d)
+	}
+}
+
+func (c *Conversation) noteInside(open *openCall, d *authz.Decision) {
+	if open.Inside == nil {
+		open.Inside = map[string]string{}
+	}
+	open.Inside[d.Digest()] = d.Key
+	c.s.Changes++
+}
+
+// Adopt implements [frame.Host].
+func (r *run[D]) Adopt(guest *frame.Frame, unknown map[string]string) {
 	r.guests.Lock()
 	defer r.guests.Unlock()
 	if r.writing(guest) != nil {

@@ -11,54 +11,72 @@ import (
 // that policy reads always stay. To send less and lose nothing, set
 // [Limits.HistoryTokens] instead.
 func (c *Conversation) Trim(tokens int) {
-	request, from := window(c.s.History, tokens)
+	requests, from := c.window(tokens)
 	if from > 0 {
-		c.s.History, c.s.Notes = slices.Clone(keep(c.s.History, request, from)), slices.Clone(keep(c.s.Notes, request, from))
+		c.s.History, c.s.Notes = slices.Clone(keep(c.s.History, requests, from)), slices.Clone(keep(c.s.Notes, requests, from))
 		c.ids = nil
 		c.s.Changes++
 	}
 }
 
 // recent returns the messages that fit in tokens, or all of them if that is zero.
-func recent(history []model.Message, tokens int) []model.Message {
+func (c *Conversation) recent(tokens int) []model.Message {
 	if tokens == 0 {
-		return history
+		return c.s.History
 	}
-	request, from := window(history, tokens)
-	return keep(history, request, from)
+	requests, from := c.window(tokens)
+	return keep(c.s.History, requests, from)
 }
 
-// keep returns list[from:], after list[request] if that is not among them.
-func keep[T any](list []T, request, from int) []T {
-	if from <= request {
+// keep returns list[from:], after those of requests that are not among them.
+func keep[T any](list []T, requests []int, from int) []T {
+	var before []T
+	for _, i := range requests {
+		if i < from {
+			before = append(before, list[i])
+		}
+	}
+	if before == nil {
 		return list[from:]
 	}
-	return append([]T{list[request]}, list[from:]...)
+	return append(before, list[from:]...)
 }
 
-// window finds the user's latest message, and the first of the newest messages
-// that fit with it. What is kept starts with a user's message, as providers want.
-func window(history []model.Message, tokens int) (request, from int) {
-	if len(history) == 0 {
-		return 0, 0
+// requests finds the latest message in the user's role and, if they did not write
+// that, their own latest too: a mail must not be left to stand for what they asked.
+func (c *Conversation) requests() (found []int) {
+	for i, m := range slices.Backward(c.s.History) {
+		switch {
+		case m.Role != model.RoleUser:
+		case !c.s.Notes[i].Untrusted:
+			return slices.Insert(found, 0, i)
+		case found == nil:
+			found = []int{i}
+		}
 	}
-	request = len(history) - 1
-	for history[request].Role != model.RoleUser {
-		request--
+	return found
+}
+
+// window finds the requests, and the first of the newest messages that fit with
+// them. What is kept starts with a user's message, as providers want.
+func (c *Conversation) window(tokens int) (requests []int, from int) {
+	history := c.s.History
+	requests, from = c.requests(), len(history)
+	for _, i := range requests {
+		tokens -= estimate(history[i])
 	}
-	from, tokens = len(history), tokens-estimate(history[request])
-	for i := len(history) - 1; i >= 0; i-- {
-		if i != request {
-			tokens -= estimate(history[i])
+	for i, m := range slices.Backward(history) {
+		if !slices.Contains(requests, i) {
+			tokens -= estimate(m)
 		}
 		if tokens < 0 && from < len(history) {
 			break
 		}
-		if role := history[i].Role; role == model.RoleUser || role == model.RoleAssistant && i > request {
+		if m.Role == model.RoleUser || m.Role == model.RoleAssistant && i > slices.Max(requests) {
 			from = i
 		}
 	}
-	return request, from
+	return requests, from
 }
 
 // estimate guesses a message's tokens without a tokenizer, erring high: three

@@ -93,9 +93,14 @@ func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Cal
 		Principal: p, Tool: c.Name, Args: c.Args, Facts: c.Facts, Key: c.Key, Approval: c.Approval, Journal: c.Journal,
 		Internal: invoked, MaxBytes: s.opts.MaxArgumentBytes, MaxDepth: s.opts.MaxArgumentDepth,
 	}
+	var host frame.Host
 	if outer != nil {
-		req.Parent = outer.Decision
-		req.Journal = frame.Fenced(ctx, c.Journal, !invoked)
+		if c.Journal == nil { // a sub-agent brings its own
+			if host, _ = ctx.Value(frame.HostKey{}).(frame.Host); host != nil {
+				req.Journal = frame.Hosted{Host: host, Guest: outer}
+			}
+		}
+		req.Parent, req.Journal = outer.Decision, frame.Fenced(ctx, req.Journal, !invoked)
 	}
 	var r Result
 	switch c.Mode {
@@ -122,6 +127,9 @@ func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Cal
 	}
 	if outer != nil {
 		outer.Learn(r.Untrusted, r.Completed)
+	}
+	if host != nil && r.Decision.Args != nil && errors.Is(r.Err, authz.OutcomeUnknown) {
+		host.Adopt(outer, map[string]string{r.Decision.Digest(): r.Decision.Key})
 	}
 	s.opts.report(&r)
 	return r

@@ -155,7 +155,7 @@ func TestAGrantMakesNoCycleAndItsNamesAreQuestioned(t *testing.T) {
 			t.Errorf("everyone in %s: got %v", group, err)
 		}
 	}
-	if err := join("interns", "suport"); err != nil || !strings.Contains(log.String(), `did you mean Role::\"support\"`) {
+	if err := join("interns", "supports"); err != nil || !strings.Contains(log.String(), `did you mean Role::\"support\"`) {
 		t.Errorf("got %v and the log %q", err, &log)
 	}
 }

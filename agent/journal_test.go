@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/bridle/bridle/agent"
 	"github.com/bridle/bridle/tools"
@@ -144,7 +146,7 @@ func TestAWriteInDoubtIsNotRepeatedThroughAnotherTool(t *testing.T) {
 		"pay panic|wrap panic":  "pay panic",
 		"wrap panic|pay panic":  "pay panic",
 		"hush panic|hush panic": "pay panic",
-		"crash a|pay a":         "pay a",
+		"crash a|pay a":         "pay a, pay a",
 		"wrap a|wrap a|pay a":   "pay a, pay a, pay a",
 	} {
 		s := newShop(t)
@@ -161,4 +163,41 @@ func TestAWriteInDoubtIsNotRepeatedThroughAnotherTool(t *testing.T) {
 		finish(t, s.agent(config{Tools: set}, append(strings.Split(script, "|"), "Done.")...), agent.Ask("Go"))
 		same(t, script, strings.Join(s.calls(), ", "), want)
 	}
+}
+
+func TestAWriteThatOutlivesTheToolThatMadeItIsInDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t)
+		s.during = func(context.Context, string) error { time.Sleep(time.Minute); return nil }
+		wrap := tools.New("wrap", func(ctx context.Context, _ string, in item) (item, error) {
+			return tools.Invoke[item](ctx, "pay", in)
+		}, &tools.Options{Timeout: time.Second})
+		finish(t, s.agent(config{Tools: s.newSet(wrap)}, "wrap a", "pay a", "Done."), agent.Ask("Go"))
+		time.Sleep(time.Hour)
+		s.wantRan("pay a")
+	})
+}
+
+func TestARepeatedToolMayFirstLookWhatBecameOfItsWrite(t *testing.T) {
+	s := newShop(t)
+	var keys []string
+	s.during = func(ctx context.Context, _ string) error {
+		if keys = append(keys, tools.Key(ctx)); len(keys) == 1 {
+			return context.DeadlineExceeded
+		}
+		return nil
+	}
+	sync := tools.New("sync", func(ctx context.Context, _ string, in item) (item, error) {
+		if keys != nil {
+			if _, err := tools.Invoke[item](ctx, "look", in); err != nil {
+				return in, err
+			}
+		}
+		return tools.Invoke[item](ctx, "put", in)
+	}, &tools.Options{Idempotent: true})
+	conv := agent.Ask("Go")
+	finish(t, s.agent(config{Tools: s.newSet(sync)}, "sync a", "sync a", "Done."), conv)
+	same(t, "outcomes", outcomes(conv), "OutcomeUnknown served")
+	s.wantRan("put a, look a, put a")
+	same(t, "the write's key", keys[2], keys[0])
 }

@@ -54,7 +54,7 @@ func (r *run[D]) finish(ctx context.Context, err error) error {
 	}
 	r.keepTally()
 	if r.host != nil && len(r.conv.s.Unknown) > 0 {
-		r.host.Adopt(r.outer, r.conv.s.Unknown)
+		r.host.adopt(r.outer, r.conv.s.Unknown)
 	}
 	cancelled := r.Tools != nil && r.outer == nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) && !r.suspended(ctx)
 	if len(r.conv.s.Dropped) > 0 {

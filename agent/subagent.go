@@ -78,6 +78,7 @@ type host interface {
 	frame.Host
 	metered() *meter
 	admitWrite(ctx context.Context, guest *frame.Frame, d *authz.Decision) error
+	adopt(guest *frame.Frame, unknown map[string]string)
 }
 
 var errInsideRead = errors.New("a sub-agent cannot write inside a tool that is read-only, or that has ended")
@@ -131,12 +132,32 @@ func (r *run[D]) admitWrite(ctx context.Context, guest *frame.Frame, d *authz.De
 	return r.halt
 }
 
-// NoteWrite implements [frame.Host].
-func (r *run[D]) NoteWrite(guest *frame.Frame, d *authz.Decision) {
+// BeginWrite implements [frame.Host].
+func (r *run[D]) BeginWrite(guest *frame.Frame, d *authz.Decision) {
 	r.guests.Lock()
 	defer r.guests.Unlock()
 	if open := r.writing(guest); open != nil {
-		r.conv.noteInside(open, d)
+		if r.conv.noteInside(open, d); r.host != nil {
+			r.host.BeginWrite(r.outer, d)
+		}
+	}
+}
+
+// EndWrite implements [frame.Host].
+func (r *run[D]) EndWrite(guest *frame.Frame, d *authz.Decision, unknown bool) {
+	r.guests.Lock()
+	defer r.guests.Unlock()
+	open := r.writing(guest)
+	if open == nil {
+		return
+	}
+	if digest := d.Digest(); unknown {
+		r.conv.doubt(digest, d.Key)
+	} else {
+		delete(open.Inside, digest)
+	}
+	if r.host != nil {
+		r.host.EndWrite(r.outer, d, unknown)
 	}
 }
 
@@ -148,8 +169,8 @@ func (c *Conversation) noteInside(open *openCall, d *authz.Decision) {
 	c.s.Changes++
 }
 
-// Adopt implements [frame.Host].
-func (r *run[D]) Adopt(guest *frame.Frame, unknown map[string]string) {
+// adopt keeps the run from repeating a sub-agent's writes whose outcome is unknown.
+func (r *run[D]) adopt(guest *frame.Frame, unknown map[string]string) {
 	r.guests.Lock()
 	defer r.guests.Unlock()
 	if r.writing(guest) != nil {

@@ -99,6 +99,8 @@ func compileTool(a Action) (t *tool, mistakes []string) {
 	a.ID = cmp.Or(a.ID, a.Tool)
 	if new(cedar.EntityUID).UnmarshalCedar([]byte(a.ID)) == nil {
 		mistake(`its action is an id such as orders.search, without Action::"…"`)
+	} else if policy.NameSlip(a.ID) != "" && a.ID != a.Tool {
+		mistake("no policy or bound could name its action, %.80q: leave out commas, semicolons, stars and spaces around it", a.ID)
 	}
 	a.Resource = cmp.Or(a.Resource, cedar.NewEntityUID("Resource", cedar.String(a.Tool)).String())
 

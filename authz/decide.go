@@ -22,7 +22,7 @@ const (
 // maxKey leaves a nested call room to extend the key of the call that it is in.
 func maxKey(req *Request) int {
 	if req.Parent != nil {
-		return 4 * maxName
+		return 16 * maxName
 	}
 	return maxName
 }

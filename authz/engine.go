@@ -126,7 +126,10 @@ func (e *Engine) reload(settled *policy.Stamp) error {
 	e.stamp.Store(&stamp)
 	e.warned = map[Problem]bool{}
 	e.warn(found)
-	e.state.Store(newState(dir, nil, nil))
+	old := cmp.Or(e.state.Load(), &state{})
+	next := newState(dir, old.runtimeBounds, old.runtimeMemberships)
+	next.version = old.version
+	e.state.Store(next)
 	e.signal()
 	return nil
 }

@@ -57,9 +57,15 @@ func TestAToolThatSharesAnActionCannotShedALimit(t *testing.T) {
 	for _, dir := range []fstest.MapFS{
 		auditedDirectory(permit, `bounds: [{to: 'User::"ann"', action: read, argument: path, under: /srv}]`),
 		auditedDirectory(`@constraints("{\"path\": {\"under\": \"/srv\"}}") `+permit, ""),
+		auditedDirectory(permit+`@id("ask") @approval("authorize") forbid (principal, action == Action::"read", resource);
+			permit (principal, action == Action::"authorize", resource);`, `bounds: [{to: 'User::"ann"', action: authorize, argument: path, under: /srv}]`),
 	} {
-		if got := fmt.Sprint(authz.Check(dir, []authz.Action{text, renamed})); !strings.Contains(got, "does not limit media, which shares the action read but has no path") {
+		if got := fmt.Sprint(authz.Check(dir, []authz.Action{text, renamed})); !strings.Contains(got, "does not limit media, which has no path: if its file is") {
 			t.Errorf("Check = %s", got)
+		}
+		counted := authz.Action{Tool: "count", ID: "read", Parameters: []byte(`{"properties": {"n": {"type": "integer"}}}`)}
+		if got := authz.Check(dir, []authz.Action{text, counted}); len(got) > 0 {
+			t.Errorf("with an argument of another type: %v", got)
 		}
 		guard := newAudited(t, dir, authz.Options{}, text, media).Guard
 		for range 2 { // the second time, after it has been left out
@@ -74,5 +80,19 @@ func TestAToolThatSharesAnActionCannotShedALimit(t *testing.T) {
 		if _, err := guard.Replace([]authz.Action{text, media}); err != nil {
 			t.Errorf("with the argument back: %v", err)
 		}
+	}
+}
+
+func TestARunTimeBoundIsNotShedAfterAReload(t *testing.T) {
+	other := auditedActions[0]
+	other.Tool, other.ID = "other", "search"
+	a := newAudited(t, auditedDirectory(staffMaySearch, ""), authz.Options{}, auditedActions[0], other)
+	a.grantBound("search", "limit", `{"maximum": 5}`)
+	if err := a.engine.Reload(); err != nil {
+		t.Fatal(err)
+	}
+	other.Parameters = []byte(`{"properties": {"count": {"type": "integer"}}}`)
+	if _, err := a.Replace([]authz.Action{auditedActions[0], other}); !strings.Contains(fmt.Sprint(err), "no longer has the argument limit") {
+		t.Errorf("Replace = %v", err)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/bridle/bridle/internal/bound"
+	"github.com/bridle/bridle/internal/policy"
 )
 
 // A lostArgument is one that policy limits, and that a tool had before it was
@@ -36,8 +37,14 @@ func (g *Guard) lostFrom(old *Guard, s *state) (lost []lostArgument, problems []
 	return lost, problems
 }
 
-// limits reports whether any policy or bound of an action names the argument.
+// limits reports whether any policy or bound of an action, or of its approvers, names the argument.
 func (s *state) limits(action, name string) bool {
+	return s.names(action, name) || slices.ContainsFunc(s.action(action).all, func(p *policy.Policy) bool {
+		return p.Approval != nil && p.Approval.Action != policy.Self && s.names(p.Approval.Action, name)
+	})
+}
+
+func (s *state) names(action, name string) bool {
 	index := s.action(action)
 	covers := func(b *bound.Bound) bool {
 		return slices.Contains(b.Arguments, name) && slices.ContainsFunc(b.Actions, func(id string) bool { return slices.Contains(index.groups, actionUID(id)) })

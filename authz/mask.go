@@ -113,12 +113,14 @@ func (m *masker) apply(d *dispatch, r *audit.Record) {
 			*given, m.hidden = after.Append(nil), append(m.hidden, maskedMore)
 		}
 	}
-	for i := range r.Given.Memberships {
-		x := &r.Given.Memberships[i]
-		if shown := (audit.Membership{Member: m.scrub.text(x.Member, 1), In: m.scrub.text(x.In, shortSecret)}); shown != *x {
-			*x, m.hidden = shown, append(m.hidden, maskedMore)
+	r.Given.Memberships = slices.DeleteFunc(r.Given.Memberships, func(x audit.Membership) bool {
+		text := x.Member + x.In
+		tells := m.scrub.text(text, 1) != text && !slices.Contains(r.Ancestors, x.Member) // those are shown anyway
+		if tells {
+			m.hidden = append(m.hidden, maskedMore)
 		}
-	}
+		return tells
+	})
 	slices.Sort(m.hidden)
 	r.Masked = slices.Compact(m.hidden)
 }

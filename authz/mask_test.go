@@ -286,3 +286,15 @@ func TestASpendHoldsNoSecretOfItsCallOrOfThoseAroundIt(t *testing.T) {
 	}
 	a.wantNone("s3cr3t")
 }
+
+func TestAMembershipOfAMaskedResourceIsLeftOut(t *testing.T) {
+	a := newMasking(t, `forbid (principal, action, resource in Bank::"closed");`, "")
+	err := a.engine.Grant(t.Context(), authz.User("root"), authz.Grants{Memberships: []authz.Membership{
+		{Member: cedar.NewEntityUID("Card", "c/456"), In: cedar.NewEntityUID("Bank", "open")},
+		{Member: cedar.NewEntityUID("Role", "staff"), In: cedar.NewEntityUID("Team", "34567")},
+	}})
+	r := a.call(annCalls("pay_card", `{"card":"456"}`), nil)[0]
+	if got := fmt.Sprint(r.Given.Memberships, r.Masked); err != nil || got != `[{Role::"staff" Team::"34567"}] [* card]` {
+		t.Errorf("got %s, %v", got, err)
+	}
+}

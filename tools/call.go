@@ -93,12 +93,11 @@ func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Cal
 		Principal: p, Tool: c.Name, Args: c.Args, Facts: c.Facts, Key: c.Key, Approval: c.Approval, Journal: c.Journal,
 		Internal: invoked, MaxBytes: s.opts.MaxArgumentBytes, MaxDepth: s.opts.MaxArgumentDepth,
 	}
-	var host frame.Host
+	var hosted *frame.Hosted
 	if outer != nil {
-		if c.Journal == nil { // a sub-agent brings its own
-			if host, _ = ctx.Value(frame.HostKey{}).(frame.Host); host != nil {
-				req.Journal = frame.Hosted{Host: host, Guest: outer}
-			}
+		if host, ok := ctx.Value(frame.HostKey{}).(frame.Host); ok && c.Journal == nil { // a sub-agent brings its own
+			hosted = &frame.Hosted{Host: host, Guest: outer}
+			req.Journal = hosted
 		}
 		req.Parent, req.Journal = outer.Decision, frame.Fenced(ctx, req.Journal, !invoked)
 	}
@@ -128,8 +127,8 @@ func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Cal
 	if outer != nil {
 		outer.Learn(r.Untrusted, r.Completed)
 	}
-	if host != nil && r.Decision.Args != nil && errors.Is(r.Err, authz.OutcomeUnknown) {
-		host.Adopt(outer, map[string]string{r.Decision.Digest(): r.Decision.Key})
+	if hosted != nil {
+		hosted.End(r.Err)
 	}
 	s.opts.report(&r)
 	return r
@@ -155,7 +154,8 @@ func Invoke[Out any](ctx context.Context, name string, args any) (out Out, err e
 		return out, fmt.Errorf("the arguments for %s: %w", name, err)
 	}
 	// A repeat of the outer call repeats these keys, so it is not charged twice.
-	c := &Call{Name: name, Args: string(text), Facts: f.Facts(), Key: f.Key + "." + strconv.Itoa(f.Next())}
+	// They count each tool's calls, since no record may hold a digest of arguments.
+	c := &Call{Name: name, Args: string(text), Facts: f.Facts(), Key: f.Key + "." + name + "." + strconv.Itoa(f.Next(name))}
 	return resultAs[Out](f.Dispatcher.(invoker).invoke(ctx, c))
 }
 

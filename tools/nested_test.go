@@ -28,7 +28,7 @@ func whoAmI(ctx context.Context) (string, error) {
 
 func TestAnInternalToolIsOnlyForOtherTools(t *testing.T) {
 	s := world{policies: permitAll}.set(t, invoking("outer", tools.Options{}, "inner"), doing("inner", tools.Options{Internal: true}, whoAmI))
-	if r := s.Call(t.Context(), ann, tools.Call{Name: "outer", Key: "k"}); r.Text != `{"result":"User::\"ann\" k.1"}` || !slices.Equal(r.Completed, []string{"inner", "outer"}) {
+	if r := s.Call(t.Context(), ann, tools.Call{Name: "outer", Key: "k"}); r.Text != `{"result":"User::\"ann\" k.inner.1"}` || !slices.Equal(r.Completed, []string{"inner", "outer"}) {
 		t.Errorf("got %s, completing %v", r.Text, r.Completed)
 	}
 	internal, unknown := call(t, s, "inner", ""), call(t, s, "other", "")

@@ -245,3 +245,16 @@ func TestKeywordsOverSeveralArgumentsJudgeTheFinalOnes(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOmittedStructKeepsItsFieldsDefaults(t *testing.T) {
+	type args struct {
+		Options struct {
+			DryRun bool `json:"dry_run" default:"true"`
+			Limit  int  `json:"limit,omitzero"`
+		} `json:"options,omitzero"`
+	}
+	s := world{policies: permitAll}.set(t, echo[args](tools.Options{}))
+	if got := call(t, s, s.Actions()[0].Tool, "").Text; got != `{"options":{"dry_run":true}}` {
+		t.Errorf("got %s", got)
+	}
+}

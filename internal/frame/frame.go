@@ -31,7 +31,7 @@ type Frame struct {
 
 	mu        sync.Mutex
 	ended     bool
-	nested    int
+	nested    map[string]int
 	untrusted bool
 	completed []string
 	// timed is made on first use: most bodies never look at their context,
@@ -121,12 +121,15 @@ func (f *Frame) Live() bool {
 	return !f.ended
 }
 
-// Next numbers a nested call.
-func (f *Frame) Next() int {
+// Next numbers a nested call of a tool.
+func (f *Frame) Next(tool string) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.nested++
-	return f.nested
+	if f.nested == nil {
+		f.nested = map[string]int{}
+	}
+	f.nested[tool]++
+	return f.nested[tool]
 }
 
 // Learn adds what was read and done inside the dispatch.

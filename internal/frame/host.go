@@ -2,6 +2,7 @@ package frame
 
 import (
 	"context"
+	"errors"
 
 	"github.com/bridle/bridle/authz"
 )
@@ -11,27 +12,37 @@ import (
 type Host interface {
 	// Doubts returns their keys, by digest.
 	Doubts(guest *Frame) map[string]string
-	// Adopt adds to them.
-	Adopt(guest *Frame, unknown map[string]string)
-	// NoteWrite has a write share the guest's fate, if that comes to be unknown.
-	NoteWrite(guest *Frame, d *authz.Decision)
+	// BeginWrite notes a write that will be in doubt if the guest is given up on
+	// before EndWrite, which says whether it is in doubt by itself.
+	BeginWrite(guest *Frame, d *authz.Decision)
+	EndWrite(guest *Frame, d *authz.Decision, unknown bool)
 }
 
 // HostKey is the context's key for the innermost [Host].
 type HostKey struct{}
 
-// A Hosted is the journal of a call that a tool's own code makes in a run.
+// A Hosted is the journal of one call that a tool's own code makes in a run.
 type Hosted struct {
-	Host
+	Host  Host
 	Guest *Frame
+
+	started *authz.Decision
 }
 
 // Starting implements [authz.Journal]. It saves nothing, since the tool may be
 // in a transaction, and is not to be stopped half way.
-func (h Hosted) Starting(_ context.Context, d *authz.Decision) error {
-	h.NoteWrite(h.Guest, d)
+func (h *Hosted) Starting(_ context.Context, d *authz.Decision) error {
+	h.started = d
+	h.Host.BeginWrite(h.Guest, d)
 	return nil
 }
 
 // Unsettled implements [authz.Journal].
-func (h Hosted) Unsettled() map[string]string { return h.Doubts(h.Guest) }
+func (h *Hosted) Unsettled() map[string]string { return h.Host.Doubts(h.Guest) }
+
+// End takes the call's error.
+func (h *Hosted) End(err error) {
+	if h.started != nil {
+		h.Host.EndWrite(h.Guest, h.started, errors.Is(err, authz.OutcomeUnknown))
+	}
+}

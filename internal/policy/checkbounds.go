@@ -59,6 +59,7 @@ type boundChecker struct {
 	// The rest are worked out only when a bound looks wrong.
 	named      func() map[string]bool
 	candidates func() []string
+	limited    func() map[string]bool
 	nearest    map[string]string
 
 	problems []Problem
@@ -67,6 +68,7 @@ type boundChecker struct {
 func (d *Directory) newBoundChecker(tools []Tool) *boundChecker {
 	c := &boundChecker{dir: d, tools: tools, declared: map[string][]*Tool{}, covered: map[string][]string{}, nearest: map[string]string{}}
 	c.named = sync.OnceValue(d.actionsInScopes)
+	c.limited = sync.OnceValue(d.limitedNames)
 	c.candidates = sync.OnceValue(func() []string { return slices.Sorted(maps.Keys(c.covered)) })
 	for i := range tools {
 		t := &tools[i]
@@ -153,27 +155,7 @@ func (c *boundChecker) granted(b *bound.Bound) {
 		case !slices.ContainsFunc(tools, at.limits):
 			c.report(at, true, "limits nothing on %.80s, which has none of its arguments%s", action, argumentHint(b.Arguments[0], tools))
 		default:
-			c.escapes(at, action)
-		}
-	}
-}
-
-func (at boundSite) limits(t *Tool) bool {
-	return slices.ContainsFunc(at.Arguments, func(name string) bool {
-		_, ok := argumentOf(t, name)
-		return ok
-	})
-}
-
-// escapes warns of each tool that shares an action with one that the bound limits,
-// and takes arguments, but none of the bound's. It may call one something else.
-func (c *boundChecker) escapes(at boundSite, action string) {
-	if !slices.ContainsFunc(c.declared[action], at.limits) {
-		return
-	}
-	for _, t := range c.declared[action] {
-		if t.Action == action && !at.limits(t) && t.Args != nil && len(t.Args.Properties) > 0 {
-			c.report(at, true, "does not limit %s, which shares the action %.80s but has no %.80s%s", t.Name, action, at.Arguments[0], argumentHint(at.Arguments[0], []*Tool{t}))
+			c.escapes(at, c.declared[action])
 		}
 	}
 }
@@ -213,9 +195,11 @@ func (c *boundChecker) ceilings() {
 		for _, b := range p.Ceilings {
 			at := boundSite{b, fmt.Sprintf("the ceiling of policy %.80q", p.ID), p.File, p.LineOf("@constraints")}
 			c.arguments(at, tools)
-			for _, action := range actions[p] {
-				c.escapes(at, action)
+			var named []string
+			for _, uid := range p.Action.Entities() {
+				named = append(named, string(uid.ID))
 			}
+			c.escapes(at, c.toolsOf(named))
 		}
 	}
 }

@@ -131,7 +131,7 @@ func NameSlip(name string) string {
 	case strings.Contains(name, "::\"") || strings.HasPrefix(name, "Action::"):
 		_, id, _ := strings.Cut(name, "Action::")
 		return fmt.Sprintf("%.80s, but must be the name alone, such as %.80s", name, cmp.Or(strings.Trim(id, `"`), "orders.search"))
-	case strings.ContainsAny(name, ",;") || strings.Contains(name, " -"):
+	case strings.ContainsAny(name, ",;"):
 		return fmt.Sprintf("the one name %.80q: write several as a list, such as [a, b]", name)
 	case strings.Contains(name, "*"):
 		return fmt.Sprintf("%.80q, but there are no wildcards: list each name", name)

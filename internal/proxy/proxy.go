@@ -19,6 +19,7 @@ import (
 
 	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/internal/mcpx"
+	"github.com/bridle/bridle/internal/policy"
 	"github.com/bridle/bridle/internal/safetext"
 	"github.com/bridle/bridle/internal/suggest"
 	"github.com/bridle/bridle/internal/tokens"
@@ -130,7 +131,7 @@ func (p *Proxy) plan(d *mcpx.Definition) (*mcpx.Plan, error) {
 	if r.mode == deny {
 		return nil, nil
 	}
-	if r.resource == "" && strings.ContainsAny(d.Name, `{}"`) {
+	if r.resource == "" && strings.ContainsAny(d.Name, `{}"`) || r.action == "" && policy.NameSlip(d.Name) != "" {
 		return nil, errors.New("its name cannot stand for an action and a resource: give it both in the config")
 	}
 	return &mcpx.Plan{Name: mcpx.DistinctName(d.Name), Pin: r.pin, Options: tools.Options{

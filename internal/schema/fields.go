@@ -155,6 +155,9 @@ func (d *describer) property(f field) (doc value.Value, optional bool) {
 		doc = d.enumTag(doc, f.Type, values, f.where)
 	}
 	text, hasDefault := f.Tag.Lookup("default")
+	if !hasDefault && f.omittable && f.Type.Kind() == reflect.Struct && onlyDefaults(doc) {
+		text, hasDefault = "{}", true // or to leave it out would turn its fields' defaults into zeros
+	}
 	if hasDefault && sound {
 		doc = with(doc, "default", d.fit(literal(text, doc), doc, f.Type, f.where, "the default"))
 	}
@@ -167,6 +170,11 @@ func (d *describer) property(f field) (doc value.Value, optional bool) {
 		doc = with(doc, keyZero, zero(f.Type))
 	}
 	return doc, f.omittable || hasDefault || f.Type.Kind() == reflect.Pointer
+}
+
+// onlyDefaults reports whether an object has a member with a default, and none that is required.
+func onlyDefaults(doc value.Value) bool {
+	return len(doc.Get("required").Items) == 0 && slices.ContainsFunc(doc.Get("properties").Items, func(p value.Value) bool { return has(p, "default") })
 }
 
 // literal reads a value in a tag: as it stands for a string, else as JSON.

@@ -51,7 +51,7 @@ type File struct {
 	reported map[Problem]bool
 	// faults counts problems with their repeats.
 	faults int
-	// widths has the number of characters in each line.
+	// widths has the number of characters in each line, less the spaces that end it.
 	widths []int
 }
 
@@ -70,14 +70,16 @@ func Parse(text []byte) *File {
 }
 
 func widthsOf(text []byte) []int {
-	widths, previous := []int{0}, ' '
+	widths, previous, column := []int{0}, ' ', 0
 	for _, r := range string(text) {
 		switch {
 		case r == '\n' && previous == '\r':
 		case strings.ContainsRune("\n\r\u0085\u2028\u2029", r):
-			widths = append(widths, 0)
+			widths, column = append(widths, 0), 0
 		default:
-			widths[len(widths)-1]++
+			if column++; r != ' ' && r != '\t' {
+				widths[len(widths)-1] = column
+			}
 		}
 		previous = r
 	}
@@ -86,8 +88,14 @@ func widthsOf(text []byte) []int {
 
 // folded reports whether n is an unquoted value that YAML joined from several lines.
 func (f *File) folded(n *yaml.Node) bool {
-	return isPlain(n) && strings.ContainsAny(n.Value, " \n") && n.Line <= len(f.widths) &&
-		n.Column-1+utf8.RuneCountInString(n.Value) > f.widths[n.Line-1]
+	if !isPlain(n) || !strings.ContainsAny(n.Value, " \n") || n.Line > len(f.widths) {
+		return false
+	}
+	written := n.Value
+	if n.Anchor != "" {
+		written = "&" + n.Anchor + " " + written
+	}
+	return n.Column-1+utf8.RuneCountInString(written) > f.widths[n.Line-1]
 }
 
 // Root returns the document's top value.

@@ -73,6 +73,8 @@ func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 		{"a huge exponent", "max: 1e999", "1e999, which is ambiguous"},
 		{"thousands in a list", "deny: [1,500]", "f:1: deny has 1,500, which is ambiguous: write 1500 for one number"},
 		{"a forgotten dash", "deny:\n  - ord-1\n    ord-2", "f:2: deny has a value that goes on over several lines"},
+		{"after spaces", "- secret     \n  key", "f:1: the file has a value that goes on"},
+		{"after an anchor", "- &anchor a\n  b", "f:1: the file has a value that goes on"},
 		{"a forgotten comma", "deny: [\r\n  é,\r\n  ü  \r\n  bcd\r\n]", "f:3: deny has a value that goes on"},
 		{"a forgotten dash after a blank line", "deny:\n  - a\n\n    b", "f:2: deny has a value that goes on"},
 		{"curly quotes", "deny: [“xml”]", "curly quote"},

@@ -56,7 +56,7 @@ func (cs *calls) add(pieces []callPiece) {
 			if name != "" && sameJSON(args, c.args.String()) {
 				continue // the whole call over again, which must not run twice
 			}
-			if c.args.String() == "{}" { // a placeholder, which must not run as a call with no arguments
+			if sameJSON(c.args.String(), "{}") { // a placeholder, which must not run as a call with no arguments
 				c.args.Reset()
 				c.closed, c.renamed = false, false
 			}

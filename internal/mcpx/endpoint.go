@@ -91,7 +91,9 @@ func (e Endpoint) with(c Credentials) *Endpoint {
 
 // Blank reports whether c says nothing of who is calling.
 func (c Credentials) Blank() bool {
-	return !slices.ContainsFunc(c.values(), func(v string) bool { return strings.TrimSpace(v) != "" })
+	return !slices.ContainsFunc(c.values(), func(v string) bool {
+		return !slices.Contains([]string{"", "bearer", "basic", "token"}, strings.ToLower(strings.TrimSpace(v))) // a scheme alone is none
+	})
 }
 
 func (c Credentials) values() []string {

@@ -1,6 +1,9 @@
 package mcpx
 
-import "testing"
+import (
+	"net/http"
+	"testing"
+)
 
 func TestAKeyIsMaskedHoweverAServerEscapesIt(t *testing.T) {
 	s := secretsOf(&Endpoint{Keys: []string{"wJal/K7M+bPx"}})
@@ -13,6 +16,14 @@ func TestAKeyIsMaskedHoweverAServerEscapesIt(t *testing.T) {
 	} {
 		if got := string(s.within([]byte(text))); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestASchemeAloneIsNoCredential(t *testing.T) {
+	for header, want := range map[string]bool{"": true, "Bearer ": true, "basic": true, "Bearer x": false, "x": false} {
+		if got := (Credentials{Header: http.Header{"Authorization": {header}}}).Blank(); got != want {
+			t.Errorf("%q: blank is %v", header, got)
 		}
 	}
 }

@@ -43,6 +43,8 @@ type Handler[D any] struct {
 	opts   HandlerOptions
 
 	withSessions, without http.Handler
+	// answering counts the requests in sessions. To close one would lose its answers.
+	answering sync.WaitGroup
 
 	mu     sync.Mutex
 	closed bool
@@ -99,9 +101,15 @@ func (h *Handler[D]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(context.WithValue(r.Context(), verifiedKey{}, info))
 	if r.Header.Get("Mcp-Protocol-Version") >= sessionless {
 		h.without.ServeHTTP(w, r)
-	} else {
-		h.withSessions.ServeHTTP(w, r)
+		return
 	}
+	h.mu.Lock()
+	if r.Method == http.MethodPost && !h.closed {
+		h.answering.Add(1)
+		defer h.answering.Done()
+	}
+	h.mu.Unlock()
+	h.withSessions.ServeHTTP(w, r)
 }
 
 // foreign says why a request looks like one that a web page made for somebody else, or returns "".
@@ -179,9 +187,13 @@ func (h *Handler[D]) forget(user string, client *held[D]) {
 
 // Close ends every session and stream, once its calls are answered, and admits no more.
 func (h *Handler[D]) Close() {
-	var closing sync.WaitGroup
 	h.mu.Lock()
 	h.closed = true
+	h.mu.Unlock()
+	h.answering.Wait()
+
+	var closing sync.WaitGroup
+	h.mu.Lock()
 	for _, own := range h.held {
 		for _, client := range own {
 			closing.Go(func() { client.session.Close() })

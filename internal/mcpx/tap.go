@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
+	"mime"
 	"net/http"
 	"net/http/httptrace"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -56,7 +57,14 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	if first {
 		x.delivered.Store(!turnedAway(resp.StatusCode))
 	}
-	resp.Body = &tapped{ReadCloser: resp.Body, x: x, events: strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")}
+	kind, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	resp.Body = &tapped{ReadCloser: resp.Body, x: x, events: kind == "text/event-stream"}
+	if class := resp.StatusCode / 100; first && (class > 3 || class == 2 && kind != "text/event-stream" && kind != "application/json") {
+		// Shown this, the SDK would end the session, and everybody's calls with it.
+		defer resp.Body.Close()
+		_, _ = io.Copy(io.Discard, resp.Body) // which shows x any error that it holds
+		return nil, fmt.Errorf("the answer is %d %s, of the type %.40q", resp.StatusCode, http.StatusText(resp.StatusCode), kind)
+	}
 	return resp, nil
 }
 

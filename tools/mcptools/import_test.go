@@ -1,10 +1,12 @@
 package mcptools_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"os"
@@ -411,4 +413,35 @@ func TestAListWithoutEndIsRefused(t *testing.T) {
 	}))
 	_, err := mcptools.Import(t.Context(), newApp(t, anyone).Set, source{URL: server.URL})
 	mcptest.Contains(t, fmt.Sprint(err), "limit of 2000")
+}
+
+func TestOneCallsHTTPErrorLeavesTheOthersRunning(t *testing.T) {
+	for _, status := range []int{http.StatusAccepted, http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusRequestEntityTooLarge} {
+		inner := mcptest.NewUpstream(tool("echo", `"say":{"type":"string"}`)).Handler(t, true)
+		reached, release := make(chan bool), make(chan bool)
+		server := mcptest.Listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			if bytes.Contains(body, []byte("wrong")) {
+				http.Error(w, "No.", status)
+				return
+			}
+			if bytes.Contains(body, []byte("slow")) {
+				w.Header().Set("Content-Type", "text/event-stream")
+				w.(http.Flusher).Flush()
+				close(reached)
+				<-release
+			}
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			inner.ServeHTTP(w, r)
+		}))
+		a, slow := newApp(t, anyone), make(chan tools.Result)
+		a.imports(source{URL: server.URL})
+		go func() { slow <- a.call("echo", `{"say":"slow"}`) }()
+		<-reached
+		wrong := a.call("echo", `{"say":"wrong"}`)
+		close(release)
+		if r := <-slow; r.Err != nil || !strings.Contains(fmt.Sprint(wrong.Err), http.StatusText(status)) {
+			t.Errorf("beside a call that got %d (%v): %v", status, wrong.Err, r.Err)
+		}
+	}
 }

@@ -283,3 +283,22 @@ func TestNewHandlerReportsEveryMistake(t *testing.T) {
 	_, err := mcptools.NewHandler[string](nil, nil, &mcptools.ServerOptions{MaxBodyBytes: -1, Hosts: []string{"https://example.com"}})
 	mcptest.Contains(t, fmt.Sprint(err), "needs a set", "MaxBodyBytes", "bare name")
 }
+
+func TestClosingAHandlerLetsARunningCallBeAnswered(t *testing.T) {
+	for _, version := range mcptest.Versions {
+		var handler *mcptools.Handler
+		closed := make(chan bool)
+		a := newApp(t, anyone, tools.New("last", func(context.Context, string, struct{}) (string, error) {
+			go func() { handler.Close(); close(closed) }()
+			time.Sleep(100 * time.Millisecond) // for Close to get as far as it will
+			return "paid", nil
+		}, nil))
+		handler, err := mcptools.NewHandler(a.Set, func(_ context.Context, token string) (string, error) { return token, nil }, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		text, _ := mcptest.Connect(t, mcptest.HTTP(mcptest.Listen(t, handler).URL, "ann"), version).Call("last", "{}")
+		mcptest.Contains(t, text, "paid")
+		mcptest.Receive(t, closed)
+	}
+}

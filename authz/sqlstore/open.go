@@ -55,7 +55,9 @@ func openPostgres(dsn string) (db *sql.DB, name string, err error) {
 		return nil, "", malformed
 	}
 	config, err := pgx.ParseConfig(dsn)
-	if err != nil {
+	if unread, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, "", fmt.Errorf("a file that the PostgreSQL URL names: %w", unread)
+	} else if err != nil {
 		return nil, "", malformed
 	}
 	return stdlib.OpenDB(*config), "PostgreSQL at " + config.Host, nil

@@ -185,3 +185,11 @@ func TestFileThatIsNoDatabaseIsLeftAlone(t *testing.T) {
 		t.Errorf("Open = %v, want an error that names the file, and the file unchanged", err)
 	}
 }
+
+func TestAMissingCertificateIsNamed(t *testing.T) {
+	t.Chdir(t.TempDir())
+	_, err := sqlstore.Open(t.Context(), "postgres://ann:hunter2@127.0.0.1/db?sslmode=verify-full&sslrootcert=none.pem")
+	if err == nil || !strings.Contains(err.Error(), "none.pem") || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("Open = %v", err)
+	}
+}

@@ -132,6 +132,8 @@ func (f *proxyFlags) start(cmd *cobra.Command, args []string) (err error) {
 		}
 	} else if _, err := os.Lstat(f.config); writes && err == nil {
 		return fmt.Errorf("%s is there already, and is left as it is: give no upstream, and a fresh config for its own is printed", f.config)
+	} else if _, err := os.Stat(filepath.Dir(f.config)); err != nil {
+		return fmt.Errorf("the folder for the config: %w", err)
 	}
 	starter, err := proxy.Start(cmd.Context(), endpoint, written, logger(cmd))
 	if err != nil {

@@ -83,7 +83,8 @@ func (a *app) ask(ctx context.Context, caller desk.Caller, prompt string) error 
 			return err
 		}
 		if a.showActivity(event); event.Kind == agent.Answered {
-			fmt.Fprintln(a.out, safetext.Prose(event.Text))
+			_, err := fmt.Fprintln(a.out, safetext.Prose(event.Text))
+			return err
 		}
 	}
 	return nil

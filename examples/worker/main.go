@@ -44,7 +44,7 @@ func main() {
 }
 
 func run(ctx context.Context, dsn string, count int, out io.Writer) error {
-	if strings.Contains(dsn, "://") {
+	if strings.Contains(dsn, "://") || strings.Contains(dsn, "=") { // a URL, or host=… user=…
 		pool, err := pgxpool.New(ctx, dsn)
 		if err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/bridle/bridle/internal/textfile"
 	"github.com/bridle/bridle/internal/value"
@@ -68,6 +69,9 @@ func Mint(path string, spec Spec) (secret string, err error) {
 
 	raw, _ := os.ReadFile(path) // if it cannot be read, it differs from text
 	isUTF8 := bytes.Equal(bytes.TrimPrefix(raw, []byte("\ufeff")), text)
+	if !isUTF8 && utf8.Valid(raw) {
+		return "", fmt.Errorf("%s was changed while the token was being made: try again", path)
+	}
 	all, err := parse(path, append(bytes.Clone(text), addition...))
 	if err != nil || len(all) == 0 || all[len(all)-1].hash != sha256.Sum256([]byte(secret)) || !isUTF8 {
 		return "", fmt.Errorf(`%s: a token can be added only to a UTF-8 file that ends with its list of tokens, each item starting "- "`, path)

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 
@@ -85,16 +86,18 @@ func (c *client) Generate(ctx context.Context, req *model.Request, stream func(m
 			last           api.ChatResponse
 		)
 		err := c.api.Chat(ctx, chat, func(r api.ChatResponse) error {
-			if last.Done {
-				return nil
-			}
 			last = r
 			text.WriteString(r.Message.Content)
 			thinking.WriteString(r.Message.Thinking)
 			for _, call := range r.Message.ToolCalls {
 				calls = append(calls, model.Call{ID: call.ID, Name: call.Function.Name, Args: arguments(&call.Function.Arguments)})
 			}
-			piece(model.Delta{Text: r.Message.Content, Reasoning: r.Message.Thinking})
+			if r.Message.Content != "" || r.Message.Thinking != "" || r.Message.ToolCalls != nil {
+				piece(model.Delta{Text: r.Message.Content, Reasoning: r.Message.Thinking})
+			}
+			if r.Done {
+				return io.EOF // rather than wait for the connection to close
+			}
 			return nil
 		})
 		if !last.Done {

@@ -23,26 +23,30 @@ var variables = [...]string{
 
 // load returns those of the variables that are set, in the environment or else in .env.
 func load(opts *Options) (map[string]string, error) {
+	lookup := os.LookupEnv
+	if opts.Env != nil {
+		lookup = func(name string) (value string, set bool) { value, set = opts.Env[name]; return value, set }
+	}
+	env, wanted := map[string]string{}, map[string]bool{}
+	for _, name := range variables {
+		if value, set := lookup(name); set {
+			env[name] = strings.TrimSpace(value)
+		} else {
+			wanted[name] = true
+		}
+	}
 	var file map[string]string
 	if opts.Env == nil || opts.Dir != "" {
 		path, err := findEnvFile(cmp.Or(opts.Dir, "."))
 		if err == nil && path != "" {
-			file, err = readEnvFile(path)
+			file, err = readEnvFile(path, wanted)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	env := map[string]string{}
-	for _, name := range variables {
-		value, set := opts.Env[name]
-		if opts.Env == nil {
-			value, set = os.LookupEnv(name)
-		}
-		if !set {
-			value, set = file[name]
-		}
-		if set {
+	for name, value := range file {
+		if wanted[name] {
 			env[name] = strings.TrimSpace(value)
 		}
 	}
@@ -75,20 +79,22 @@ func findEnvFile(dir string) (string, error) {
 }
 
 var (
-	// assignment captures a statement up to its value, and the value's first line.
-	assignment = regexp.MustCompile(`^(\s*(?:export\s+)?[\w.]+\s*[=:])(.*)`)
+	// assignment captures a statement up to its value, its name, and the value's first line.
+	assignment = regexp.MustCompile(`^(\s*(?:export\s+)?([\w.]+)\s*[=:])(.*)`)
+	reference  = regexp.MustCompile(`(?:^|[^\\])\$\{?([A-Z0-9_]+)`)
 	comment    = regexp.MustCompile(`(^|\s)#.*`)
 )
 
 // readEnvFile gives godotenv one statement at a time, since its errors have no
 // line. They quote the rest of the file, so they are never passed on.
-func readEnvFile(path string) (map[string]string, error) {
+func readEnvFile(path string, wanted map[string]bool) (map[string]string, error) {
 	text, err := textfile.ReadPath(path, maxEnvFile)
 	if err != nil {
 		return nil, err
 	}
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n")
 	var statements strings.Builder
+	assigned := map[string]bool{}
 	for i := 0; i < len(lines); i++ {
 		if line := strings.TrimSpace(lines[i]); line == "" || line[0] == '#' {
 			continue
@@ -99,7 +105,7 @@ func readEnvFile(path string) (map[string]string, error) {
 		if match == nil {
 			return nil, malformed("this line is not NAME=value: mend it, or start it with #")
 		}
-		value := strings.TrimSpace(match[2])
+		name, value := match[2], strings.TrimSpace(match[3])
 		if strings.HasPrefix(value, `"`) || strings.HasPrefix(value, "'") {
 			for rest := value[1:]; !closes(rest, value[:1]); rest = lines[i] {
 				if i++; i == len(lines) {
@@ -110,6 +116,13 @@ func readEnvFile(path string) (map[string]string, error) {
 		} else {
 			// To godotenv, `KEY= # fill in` has the value "# fill in".
 			value = comment.ReplaceAllString(value, "")
+		}
+		assigned[name] = true
+		// godotenv would put nothing in the place of a variable from outside the file.
+		for _, used := range reference.FindAllStringSubmatch(value, -1) {
+			if wanted[name] && value[0] != '\'' && !assigned[used[1]] {
+				return nil, malformed("a $ here names a variable that this file has not set, and the environment's are not read: write the value out, in 'single quotes' if the $ is part of it")
+			}
 		}
 		statement := match[1] + value + "\n"
 		if parsed, err := godotenv.Unmarshal(statement); err != nil || len(parsed) != 1 {

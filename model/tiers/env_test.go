@@ -98,3 +98,19 @@ func TestTheEnvironmentWinsAndIsLeftAlone(t *testing.T) {
 		t.Errorf("got %s; the environment changed: %t", got, set)
 	}
 }
+
+func TestAnEnvFileCannotUseAVariableThatItDoesNotSet(t *testing.T) {
+	for line, want := range map[string]string{
+		"OPENROUTER_API_KEY=${MINE}":      ".env:2: a $ here",
+		`OPENROUTER_API_KEY="hunter$TWO"`: ".env:2: a $ here",
+		`OPENROUTER_API_KEY='hunter$TWO'`: "openrouter/a/b",
+		"OPENROUTER_API_KEY=k\nA=$HOME":   "openrouter/a/b",
+	} {
+		if got := chooseIn(t, env{".env": "BRIDLE_OPENROUTER_MODEL=a/b\n" + line}, ".", env{}); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s", line, got)
+		}
+	}
+	if got := chooseIn(t, env{".env": cleanEnv + "OPENROUTER_API_KEY=$MINE"}, ".", env{"OPENROUTER_API_KEY": "k"}); got != "openrouter/a/b" {
+		t.Errorf("with the key in the environment: got %s", got)
+	}
+}

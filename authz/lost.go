@@ -18,10 +18,11 @@ type lostArgument struct{ tool, action, name string }
 func (g *Guard) lostFrom(old *Guard, s *state) (lost []lostArgument, problems []Problem) {
 	had := slices.Clone(old.lost)
 	for _, t := range old.tools {
-		for _, name := range argumentNames(t.schema) {
-			if !t.Ungoverned {
-				had = append(had, lostArgument{t.Tool, t.ID, name})
-			}
+		if t.Ungoverned {
+			continue
+		}
+		for _, p := range t.schema.Properties {
+			had = append(had, lostArgument{t.Tool, t.ID, p.Name})
 		}
 	}
 	for _, a := range had {

@@ -127,7 +127,7 @@ func (m *masker) apply(d *dispatch, r *audit.Record) {
 
 // maskCharges hides the secrets of this call, and of those around it, in a spend.
 func (d *dispatch) maskCharges(charges []audit.Charge) {
-	if d.engine.opts.Audit == nil {
+	if d.engine.opts.Audit == nil || d.req.Parent == nil && !d.tool.auditing(d.directory()).hides() {
 		return
 	}
 	if d.secrets == nil {

@@ -2,7 +2,6 @@ package durable_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -132,22 +131,9 @@ func TestAUserWhoLosesAccessWhileWaitingHasLostIt(t *testing.T) {
 	}
 }
 
-// flakyStore fails as many updates as it is told to.
-type flakyStore struct {
-	authz.Store
-	failures atomic.Int32
-}
-
-func (s *flakyStore) Update(ctx context.Context, locks []string, change func(authz.StoreReader, time.Time) ([]authz.StoreEntry, error)) error {
-	if s.failures.Add(-1) >= 0 {
-		return errors.New("down")
-	}
-	return s.Store.Update(ctx, locks, change)
-}
-
 func TestAnOutageJustAfterACallsResultIsRetried(t *testing.T) {
 	t.Parallel()
-	store := &flakyStore{Store: authz.NewMemoryStore()}
+	store := &brokenStore{Store: authz.NewMemoryStore()}
 	b := newBank(t, testmodel.Script(pay(500), done), setup{store: store})
 	id := b.start()
 	request := b.waits(id)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -259,14 +260,14 @@ func TestARunOutlivesItsJob(t *testing.T) {
 	}
 }
 
-// brokenStore fails while it is down.
+// brokenStore fails as many updates as it is told to.
 type brokenStore struct {
 	authz.Store
-	down atomic.Bool
+	failures atomic.Int32
 }
 
 func (s *brokenStore) Update(ctx context.Context, locks []string, change func(authz.StoreReader, time.Time) ([]authz.StoreEntry, error)) error {
-	if s.down.Load() {
+	if s.failures.Add(-1) >= 0 {
 		return errors.New("down")
 	}
 	return s.Store.Update(ctx, locks, change)
@@ -278,9 +279,9 @@ func TestAWorkerFinishesACancellationThatMetAnOutage(t *testing.T) {
 	b := newBank(t, testmodel.Script(pay(500), done), setup{store: store, config: func(_ *bank, c *durable.Config[string]) { c.Attempts = 100 }})
 	id := b.start()
 	request := b.waits(id)
-	store.down.Store(true)
+	store.failures.Store(math.MaxInt32)
 	is(t, b.Cancel(b.soon(), "ann", id), authz.Unavailable)
-	store.down.Store(false)
+	store.failures.Store(0)
 	b.ends(id, durable.Cancelled)
 	b.isWithdrawn(request)
 }

@@ -97,7 +97,7 @@ func (d *Directory) newBoundChecker(tools []Tool) *boundChecker {
 func (d *Directory) actionsInScopes() map[string]bool {
 	named := map[string]bool{}
 	for _, p := range d.Policies {
-		for _, uid := range scopeUIDs(p.Action) {
+		for _, uid := range p.Action.Entities() {
 			named[string(uid.ID)] = true
 		}
 	}
@@ -191,15 +191,15 @@ func (c *boundChecker) ceilings() {
 		if actions[p] == nil {
 			continue
 		}
-		tools := c.toolsOf(actions[p])
+		var named []string
+		for _, uid := range p.Action.Entities() {
+			named = append(named, string(uid.ID))
+		}
+		tools, direct := c.toolsOf(actions[p]), c.toolsOf(named)
 		for _, b := range p.Ceilings {
 			at := boundSite{b, fmt.Sprintf("the ceiling of policy %.80q", p.ID), p.File, p.LineOf("@constraints")}
 			c.arguments(at, tools)
-			var named []string
-			for _, uid := range p.Action.Entities() {
-				named = append(named, string(uid.ID))
-			}
-			c.escapes(at, c.toolsOf(named))
+			c.escapes(at, direct)
 		}
 	}
 }

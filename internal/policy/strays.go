@@ -131,7 +131,7 @@ func (d *Directory) knownEntities() (entities, types map[cedar.EntityUID]bool) {
 	}
 	for _, p := range d.Policies {
 		for _, scope := range []cedarx.Scope{p.Principal, p.Resource} {
-			for _, uid := range scopeUIDs(scope) {
+			for _, uid := range scope.Entities() {
 				add(uid)
 			}
 			if scope.Is != "" {
@@ -140,13 +140,6 @@ func (d *Directory) knownEntities() (entities, types map[cedar.EntityUID]bool) {
 		}
 	}
 	return entities, types
-}
-
-func scopeUIDs(s cedarx.Scope) []cedar.EntityUID {
-	if s.Equal.IsZero() {
-		return s.In
-	}
-	return append([]cedar.EntityUID{s.Equal}, s.In...)
 }
 
 // nearMisses maps each stray to a known entity that it may be a slip for: one of

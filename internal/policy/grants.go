@@ -116,6 +116,8 @@ func readBoundNames(node yamlfile.Node, key string) []string {
 		name := item.Text()
 		if slip := NameSlip(name); slip != "" {
 			item.Problemf("%s is %s", key, slip)
+		} else if strings.Contains(name, " -") { // in YAML, a list that was run together
+			item.Problemf("%s is the one name %.80q: write several as a list, such as [a, b]", key, name)
 		} else if name != "" && !seen[name] {
 			seen[name], names = true, append(names, name)
 		}

@@ -107,6 +107,7 @@ func TestAMistakeInGrantsStopsTheLoad(t *testing.T) {
 		{"a repeated id", "  - to: Role", "  - id: alice-limit\n    to: Role", `10: error: the bound id "alice-limit" is already used on line 4`},
 		{"a bound that expires", "<<: *small", "<<: *small\n    expires: 2030-01-31T00:00:00Z", `9: error: bound "alice-limit" cannot expire, since its lapse would widen access`},
 		{"actions with no brackets", "action: orders.search", "action: orders.search, orders.export", `6: error: action is the one name "orders.search, orders.export"`},
+		{"a list on one line", "action: orders.search", "action: orders.search - orders.export", `error: action is the one name`},
 		{"a dash indented too far", "action: orders.search", "action:\n      - orders.search\n        - orders.export", "7: error: an item of action has a value that goes on over several lines"},
 		{"an action as an entity", "action: orders.search", `action: Action::"orders.search"`, `6: error: action is Action::"orders.search", but must be the name alone, such as orders.search`},
 		{"a wildcard", "action: orders.search", "action: orders.*", "6: error: action is \"orders.*\", but there are no wildcards"},

@@ -153,9 +153,7 @@ func Invoke[Out any](ctx context.Context, name string, args any) (out Out, err e
 	if err != nil {
 		return out, fmt.Errorf("the arguments for %s: %w", name, err)
 	}
-	// A repeat of the outer call repeats these keys, so it is not charged twice.
-	// They count each tool's calls, since no record may hold a digest of arguments.
-	c := &Call{Name: name, Args: string(text), Facts: f.Facts(), Key: f.Key + "." + name + "." + strconv.Itoa(f.Next(name))}
+	c := &Call{Name: name, Args: string(text), Facts: f.Facts()}
 	return resultAs[Out](f.Dispatcher.(invoker).invoke(ctx, c))
 }
 
@@ -164,6 +162,14 @@ type invoker interface {
 }
 
 func (b *body[D]) invoke(ctx context.Context, c *Call) Result {
+	// A repeat of the outer call repeats these keys, so it is not charged twice. Keys
+	// are never masked, so they hold no digest of arguments, and no name but a tool's.
+	name := "unknown"
+	if b.set.current.Load().byName[c.Name] != nil {
+		name = c.Name
+	}
+	c.Key = b.Key + "." + name + "." + strconv.Itoa(b.Next(name))
+
 	var p authz.Principal
 	if b.Live() {
 		p = b.Principal

@@ -93,3 +93,11 @@ func TestOnlyTheFailingToolCanSayThatNothingWasDone(t *testing.T) {
 		t.Errorf("got %s, then %s", first.Text, second.Text)
 	}
 }
+
+func TestANestedKeyHoldsNoNameButATools(t *testing.T) {
+	s := world{policies: permitAll}.set(t, invoking("outer", tools.Options{}, "s3cr3t"))
+	refused, ok := errors.AsType[*authz.RefusedError](s.Call(t.Context(), ann, tools.Call{Name: "outer", Key: "k"}).Err)
+	if !ok || refused.Decision.Key != "k.unknown.1" {
+		t.Errorf("got %+v", refused)
+	}
+}

@@ -61,7 +61,8 @@ func (s *Runs[D, Tx]) Cancel(ctx context.Context, deps D, id string) error {
 	if err != nil {
 		return err
 	}
-	r, err := s.change(ctx, id, func(_ context.Context, _ querier, r *row) error {
+	var text string
+	r, err := s.change(ctx, id, func(ctx context.Context, q querier, r *row) error {
 		switch {
 		case r.owner != ownerOf(p):
 			return ErrNoRun
@@ -71,16 +72,17 @@ func (s *Runs[D, Tx]) Cancel(ctx context.Context, deps D, id string) error {
 			r.wake() // so that a worker finishes the cancellation if this process cannot
 		}
 		r.interrupt = forCancel
-		return nil
+		_, err := one(ctx, q, `SELECT conversation FROM bridle_runs WHERE id = $1`, []any{id}, &text)
+		return err
 	})
 	if err != nil || r.status.Ended() || r.held {
 		return named(err)
 	}
-	run, err := s.Get(ctx, deps, id)
-	if err == nil {
-		err = s.windUp(ctx, p, run.Conversation, r.Waiting)
-	}
+	conv, err := decode(text)
 	if err != nil {
+		conv = nil // a run that cannot be loaded can still be cancelled
+	}
+	if err := s.windUp(ctx, p, conv, r.Waiting); err != nil {
 		return fmt.Errorf("durable: the run is stopped, but a worker will have to withdraw its requests: %w", err)
 	}
 	_, err = s.change(ctx, id, func(_ context.Context, _ querier, now *row) error {

@@ -161,3 +161,12 @@ func TestMessagesThatNoWorkerTakesAreKeptUpToALimit(t *testing.T) {
 	mentions(t, b.Add(b.soon(), "ann", id, "More."), "100 messages", "limit")
 	equal(t, "the messages", len(b.get(id).Conversation.Messages()), 101)
 }
+
+func TestARunThatCannotBeLoadedCanBeCancelled(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, testmodel.Script(done), setup{idle: true})
+	id := b.start()
+	b.exec(`UPDATE bridle_runs SET conversation = '{"version": 99}'`)
+	check(t, b.Cancel(b.soon(), "ann", id))
+	equal(t, "the cancelled runs", b.count(`SELECT count(*) FROM bridle_runs WHERE status = 'cancelled'`), 1)
+}

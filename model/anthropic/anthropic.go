@@ -83,7 +83,9 @@ func (c *client) Generate(ctx context.Context, req *model.Request, stream func(m
 	return c.sender.MindAttachments(req, func(req *model.Request) (model.Response, error) {
 		resp, err := c.send(ctx, req, false, stream)
 		if wire.StaleThinking(err) {
-			return c.send(ctx, req, true, stream)
+			spent := resp.Usage
+			resp, err = c.send(ctx, req, true, stream)
+			resp.Usage = resp.Usage.Add(spent)
 		}
 		return resp, err
 	})
@@ -107,8 +109,10 @@ func (c *client) send(ctx context.Context, req *model.Request, afresh bool, stre
 			resp = r.response(req, c.Name(), afresh)
 		}
 		resp.Usage = c.prices.charge(r.usage)
-		// A reply that broke off is billed for output that was never counted.
-		resp.Usage.CostUnknown = resp.Usage.CostUnknown || r.begun && !r.counted
+		// A reply is billed for what was never counted too, as when it broke off.
+		if (r.begun || err == nil) && (!r.counted || resp.Usage.InputTokens <= 0) {
+			resp.Usage.CostUnknown = true
+		}
 		return resp, err
 	})
 }

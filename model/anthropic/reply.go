@@ -105,7 +105,8 @@ func (r *reply) add(e *sdk.MessageStreamEventUnion) error {
 		r.extend(b, &e.Delta)
 	case "message_delta":
 		u := &e.Usage
-		r.stop, r.refusal, r.counted = cmp.Or(e.Delta.StopReason, r.stop), e.Delta.StopDetails.Explanation, e.JSON.Usage.Valid()
+		r.stop, r.refusal = cmp.Or(e.Delta.StopReason, r.stop), e.Delta.StopDetails.Explanation
+		r.counted = r.stop != "" && u.JSON.OutputTokens.Valid()
 		r.count(tokens{u.InputTokens, u.OutputTokens, u.CacheReadInputTokens, u.CacheCreationInputTokens})
 	}
 	return nil
@@ -118,6 +119,10 @@ func (r *reply) count(t tokens) {
 }
 
 func (r *reply) extend(b *block, d *sdk.MessageStreamEventUnionDelta) {
+	// A reply that goes on after its stop reason needs another to be whole.
+	if r.counted = false; r.stop != sdk.StopReasonRefusal {
+		r.stop = ""
+	}
 	b.body.WriteString(d.Thinking + d.PartialJSON)
 	b.signature.WriteString(d.Signature)
 	shown := r.content.Add(d.Text)

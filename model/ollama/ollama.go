@@ -93,9 +93,10 @@ func (c *client) send(ctx context.Context, req *model.Request, stream func(model
 			thinking strings.Builder
 			calls    []model.Call
 			last     api.ChatResponse
+			begun    bool
 		)
 		err := c.api.Chat(ctx, chat, func(r api.ChatResponse) error {
-			last = r
+			last, begun = r, true
 			shown := content.Add(r.Message.Content)
 			shown.Reasoning = r.Message.Thinking + shown.Reasoning
 			thinking.WriteString(r.Message.Thinking)
@@ -112,7 +113,7 @@ func (c *client) send(ctx context.Context, req *model.Request, stream func(model
 		})
 		if !last.Done {
 			if err == nil || !wire.BadCall(c.sender.Explain(err)) {
-				return model.Response{}, c.explain(err)
+				return model.Response{Usage: model.Usage{CostUnknown: begun && (c.paid || last.RemoteHost != "")}}, c.explain(err)
 			}
 			calls = nil
 		}

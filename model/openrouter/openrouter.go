@@ -101,13 +101,20 @@ func (c *client) Name() string { return c.sender.Name }
 func (c *client) Generate(ctx context.Context, req *model.Request, stream func(model.Delta)) (model.Response, error) {
 	return c.sender.MindAttachments(req, func(req *model.Request) (model.Response, error) {
 		known := c.completionTokens.Load()
-		resp, err := c.send(ctx, req, known, stream)
+		var spent model.Usage
+		send := func(req *model.Request, completionTokens bool) (model.Response, error) {
+			resp, err := c.send(ctx, req, completionTokens, stream)
+			spent = spent.Add(resp.Usage)
+			resp.Usage = spent
+			return resp, err
+		}
+		resp, err := send(req, known)
 		if !known && errors.Is(err, model.ErrRejected) && wantsCompletionTokens.MatchString(err.Error()) {
 			c.completionTokens.Store(true)
-			resp, err = c.send(ctx, req, true, stream)
+			resp, err = send(req, true)
 		}
 		if wire.StaleThinking(err) {
-			return c.send(ctx, withoutThinking(req), c.completionTokens.Load(), stream)
+			return send(withoutThinking(req), c.completionTokens.Load())
 		}
 		return resp, err
 	})
@@ -142,6 +149,9 @@ func (c *client) send(ctx context.Context, req *model.Request, completionTokens 
 		if err := r.read(resp.Body); err != nil {
 			if e, ok := errors.AsType[*model.Error](err); ok {
 				wire.NoteWait(e, resp.Header)
+			}
+			if r.priced && (r.finish == "" || r.reopened) { // that was only the cost so far
+				r.usage.CostUnknown = true
 			}
 			if r.failed && r.usage.CostUnknown && !r.ownKey && !c.plain {
 				costUnknown, r.usage.CostUnknown = true, false

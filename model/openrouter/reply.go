@@ -129,6 +129,15 @@ func (r *reply) add(data []byte) error {
 	if r.id == "" {
 		_ = json.Unmarshal(c.ID, &r.id) // an odd id is no reason to lose the reply
 	}
+	r.failed = len(c.Choices) > 0 && c.Choices[0].FinishReason == "error"
+	var first choice
+	if i := slices.IndexFunc(c.Choices, func(c choice) bool { return c.Index == 0 }); i >= 0 {
+		first = c.Choices[i]
+	}
+	if present(c.Error) {
+		first.Error = c.Error
+	}
+	err := r.addChoice(&first)
 	if u := c.Usage; u != nil { // a running total, not an increment
 		r.usage.InputTokens = max(r.usage.InputTokens, u.PromptTokens)
 		r.usage.OutputTokens = max(r.usage.OutputTokens, u.CompletionTokens)
@@ -140,15 +149,7 @@ func (r *reply) add(data []byte) error {
 			r.usage.CostUnknown, r.priced = false, true
 		}
 	}
-	r.failed = len(c.Choices) > 0 && c.Choices[0].FinishReason == "error"
-	var first choice
-	if i := slices.IndexFunc(c.Choices, func(c choice) bool { return c.Index == 0 }); i >= 0 {
-		first = c.Choices[i]
-	}
-	if present(c.Error) {
-		first.Error = c.Error
-	}
-	return r.addChoice(&first)
+	return err
 }
 
 // badCallReason matches Gemini's reasons for a call that it could not read, or to a tool that was not offered.
@@ -203,7 +204,7 @@ func (r *reply) addDelta(d *delta) {
 	}
 	r.reopened = r.reopened || r.finish != "" && (text != "" || len(d.ToolCalls) > 0)
 	if text != "" || thought != "" || len(d.ToolCalls) > 0 || len(d.ReasoningDetails) > 0 {
-		r.usage.CostUnknown = !r.priced // billed even if the stream breaks here
+		r.usage.CostUnknown, r.priced = true, false // billed even if the stream breaks here
 		r.piece(shown)
 	}
 }

@@ -311,3 +311,30 @@ func TestMistakesStopTheLoad(t *testing.T) {
 		}
 	}
 }
+
+func TestAProxysPortDoesNotMakeItAnotherObject(t *testing.T) {
+	proxy := func(resource, name string) string {
+		return strings.Replace(review("CONNECT /"+resource+"/proxy ProxyOptions", `"object": {"path": "/"}`), `"web"`, `"`+name+`"`, 1)
+	}
+	for _, resource := range []string{"pods", "services"} {
+		h := start(t, allowAll+`forbid (principal, action, resource == Object::"shop/`+resource+`/web");`, "")
+		for _, name := range []string{"web", "web:", "web:80", "https:web:", "https:web:443", ":web:80"} {
+			if h.ask(proxy(resource, name)) == "" {
+				t.Errorf("%s/%s is allowed", resource, name)
+			}
+		}
+		if refusal := h.ask(proxy(resource, "other:web")); refusal != "" {
+			t.Error(refusal)
+		}
+	}
+
+	h := start(t, holdAll, "")
+	h.ask(proxy("pods", "web:80"))
+	request := h.waiting()[0]
+	if _, err := h.engine.Approve(t.Context(), authz.User("dana"), request.ID); err != nil || !strings.Contains(string(request.Derived), `"web:80"`) {
+		t.Fatalf("the approver sees %s (%v)", request.Derived, err)
+	}
+	if h.ask(proxy("pods", "web:9000")) == "" || h.ask(proxy("pods", "web:80")) != "" {
+		t.Error("the approval is not for its port alone")
+	}
+}

@@ -45,7 +45,7 @@ func describe(r *request, c *change, key []byte) (a *arguments, err error) {
 	object := c.subject()
 	a = &arguments{
 		Group: r.Resource.Group, Kind: r.Kind.Kind, Resource: r.Resource.Resource, Subresource: r.SubResource, Namespace: r.Namespace,
-		Name: cmp.Or(r.Name, object.Get("metadata").Get("name").Text), // the deletion of a collection names none of its items
+		Name: cmp.Or(r.name(), object.Get("metadata").Get("name").Text), // the deletion of a collection names none of its items
 		Hash: c.hash(key),
 	}
 	if r.on("namespaces") {

@@ -22,7 +22,7 @@ const maxDepth = 256
 type change struct {
 	// before is absent for what is created, and after for what is deleted.
 	before, after value.Value
-	// options are those of a deletion.
+	// options are those of a deletion, or the scheme and port of a proxy.
 	options value.Value
 	// secret is set if the object holds credentials.
 	secret bool
@@ -66,6 +66,9 @@ func readChange(r *request) (*change, error) {
 		}
 	case "CONNECT":
 		c.after = read("object", r.Object)
+		if r.name() != r.Name {
+			c.options = value.Value{Kind: value.Object, Names: []string{"target"}, Items: []value.Value{value.Str(r.Name)}}
+		}
 	default:
 		return nil, fmt.Errorf("the operation %.40q is unknown", r.Operation)
 	}

@@ -96,6 +96,15 @@ func (r *request) evicts() bool {
 	return r.on("pods") && r.SubResource == "eviction" && r.Operation == "CREATE"
 }
 
+// name is that of the object. A proxy is asked for as NAME, NAME:PORT or SCHEME:NAME:PORT.
+func (r *request) name() string {
+	if r.Operation != "CONNECT" || r.SubResource != "proxy" {
+		return r.Name
+	}
+	parts := strings.Split(r.Name, ":")
+	return parts[max(0, len(parts)-2)]
+}
+
 // verb is what the request does. An eviction is sent as a creation, but deletes a pod.
 func (r *request) verb() string {
 	if r.evicts() {

@@ -116,10 +116,16 @@ func (c *config) parents(t token) (parents []cedar.EntityUID, err error) {
 	return parents, nil
 }
 
-// whole returns a claim, unless the provider says that it was too long to put in the token.
+// whole returns a claim, unless the provider says that it was too long to put in the token,
+// or what should hold it has another shape.
 func (t token) whole(c claim) (value.Value, error) {
 	if t.claims.Get("_claim_names").Get(c[0]).Kind != value.Absent || c[0] == "groups" && t.claims.Get("hasgroups").Text == "true" {
 		return value.Value{}, fmt.Errorf("the provider left the claim %q out of the token: have it send only what this application needs", c)
+	}
+	for i := range c {
+		if holder := c[:i].in(t.claims); holder.Kind != value.Object && !holder.Blank() {
+			return value.Value{}, fmt.Errorf("the claim %q is no object, so %q cannot be read", c[:i], c)
+		}
 	}
 	return c.in(t.claims), nil
 }

@@ -17,7 +17,10 @@ const (
 	v2 = "v2 "
 )
 
-// Encode returns the entry that holds v, which is a type that always marshals.
+// unencoded starts the value of an entry that could not be made, and the cause follows it.
+const unencoded = "unencoded: "
+
+// Encode returns the entry that holds v. If v does not marshal, a transaction that writes the entry fails.
 func Encode(key string, v any, expires time.Time) Entry { return encode(v1, key, v, expires) }
 
 // EncodeV2 is [Encode] for a value that holds something which version 1 lacks.
@@ -29,7 +32,9 @@ func encode(format, key string, v any, expires time.Time) Entry {
 	text.WriteString(format)
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false) // which would respell a request's arguments
-	_ = encoder.Encode(v)
+	if err := encoder.Encode(v); err != nil {
+		return Entry{Key: key, Value: unencoded + err.Error()}
+	}
 	return Entry{Key: key, Value: strings.TrimSpace(text.String()), Expires: expires}
 }
 
@@ -87,10 +92,10 @@ func Sortable(n int64) string { return fmt.Sprintf("%016x", max(n, 0)) }
 
 // Digest hashes a list of strings, so that no two lists give the same input.
 func Digest(parts ...string) string {
-	var b []byte
+	b := make([]byte, 0, 256)
 	for _, part := range parts {
 		b = append(binary.AppendUvarint(b, uint64(len(part))), part...)
 	}
 	sum := sha256.Sum256(b)
-	return hex.EncodeToString(sum[:])
+	return string(hex.AppendEncode(b[:0], sum[:]))
 }

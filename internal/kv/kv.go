@@ -3,6 +3,8 @@ package kv
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 )
 
@@ -63,6 +65,11 @@ func (a adapter[E, R]) Update(ctx context.Context, locks []string, change func(*
 		tx := &Tx{Reader: twinReader[E]{from}, Now: now, written: map[string]int{}}
 		if err := change(tx); err != nil {
 			return nil, err
+		}
+		for _, e := range tx.writes {
+			if cause, failed := strings.CutPrefix(e.Value, unencoded); failed {
+				return nil, fmt.Errorf("the store's entry %s cannot be written: %s", e.Key, cause)
+			}
 		}
 		return convert[E](tx.writes), nil
 	})

@@ -141,7 +141,9 @@ func (x *index) add(r *audit.Record) {
 				e.Result, e.Detail = audit.Failed, clip(r.Detail)
 			}
 		})
-	case r.Kind == audit.Vote && r.Result != "approve":
+	case r.Kind == audit.Vote && r.Result == "withdraw":
+		x.amend(x.open.get(identify(r)), func(e *Entry) { e.Result, e.Detail = string(authz.Cancelled), "" })
+	case r.Kind == audit.Vote && r.Result == "deny":
 		x.amend(x.open.get(identify(r)), func(e *Entry) { e.Result, e.Detail = string(authz.ApprovalDenied), "" })
 	}
 	for x.bytes > liveBytes {

@@ -82,3 +82,18 @@ func TestALogThatFailedIsReadAgainAfterAMinute(t *testing.T) {
 		}
 	})
 }
+
+func TestAHeldCallEndsAsItsVoteSays(t *testing.T) {
+	for vote, want := range map[string]string{"approve": "ApprovalPending", "deny": "ApprovalDenied", "withdraw": "Cancelled"} {
+		s, err := liveOver(2, func(i int) (*audit.Record, error) {
+			r := allowedNow(0)
+			if r.Request, r.Result = "r", "ApprovalPending"; i == 1 {
+				r.Kind, r.Result = audit.Vote, vote
+			}
+			return r, nil
+		}).Look()
+		if err != nil || len(s.Entries) != 1 || s.Entries[0].Result != want {
+			t.Errorf("after the vote %s, got %+v and %v, want %s", vote, s.Entries, err, want)
+		}
+	}
+}

@@ -28,7 +28,7 @@ type held struct{ error }
 // await deals with a call that needs approval. If it returns nil, result is
 // what the model is to be told.
 func (r *run[D]) await(ctx context.Context, i int, journal authz.Journal, result *tools.Result) error {
-	call := r.conv.calls()[i]
+	call := &r.conv.calls()[i]
 	if d := result.Decision; d.Refusal == authz.ApprovalPending && (r.OnApproval != nil || !r.TellPending) {
 		r.conv.hold(i, d.RequestID)
 		r.emit(Event{Kind: CallWaiting, Tool: call.Name, CallID: call.ID, RequestID: d.RequestID})
@@ -36,7 +36,7 @@ func (r *run[D]) await(ctx context.Context, i int, journal authz.Journal, result
 			if err := r.consult(ctx, d.RequestID); err != nil {
 				return held{fmt.Errorf("agent: asking for approval of %s: %w", call.Name, err)}
 			}
-			*result = r.dispatch(ctx, i, journal)
+			r.dispatch(ctx, i, journal, result)
 		}
 	}
 	open := &r.conv.s.Open[i]
@@ -107,7 +107,8 @@ func (r *run[D]) sweep(ctx context.Context) error {
 			}
 		}
 		if d.Key != "" {
-			call := tools.Call{Name: d.Tool, Args: d.Args, Key: d.Key, Facts: r.conv.facts(r.outer), Owner: r.owner(), Mode: tools.Cancel}
+			call := tools.Call{Name: d.Tool, Args: d.Args, Key: d.Key, Owner: r.owner(), Mode: tools.Cancel}
+			r.conv.facts(&call.Facts, r.outer)
 			if result := r.Tools.Call(ctx, r.deps, call); result.Decision.Refusal != authz.Cancelled {
 				return fmt.Errorf("agent: recording a cancelled call: %w", result.Err)
 			}

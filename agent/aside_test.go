@@ -2,10 +2,13 @@ package agent_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/bridle/bridle/agent"
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/model"
+	"github.com/bridle/bridle/model/testmodel"
 )
 
 // inOrder returns an agent whose model gives these replies, whatever it is sent.
@@ -85,4 +88,23 @@ func TestACallThatIsSetAsideAndProposedAgainRunsOnce(t *testing.T) {
 	finish(t, a, conv)
 	same(t, "outcomes", outcomes(conv), "ApprovalPending ApprovalPending served served")
 	s.wantRan("look a, pay large")
+}
+
+func TestACallThatIsTakenUpDisplacesNoRequest(t *testing.T) {
+	s, conv := newShop(t), agent.Ask("Pay.")
+	first := pause(t, s.inOrder(config{}, "pay large1"), conv)
+	conv.SetAside()
+	conv.AddUntrusted("A mail")
+	second := pause(t, s.inOrder(config{}, "put a, pay large2"), conv)
+	conv.SetAside()
+	s.approve(first)
+	s.approve(second)
+	_, err := s.agent(config{Model: testmodel.Script()}).Run(t.Context(), "ann", conv)
+	same(t, "the model fails", err != nil, true)
+
+	conv.Trim(0)
+	same(t, "the mail is kept", slices.ContainsFunc(conv.Messages(), func(m model.Message) bool { return m.Text() == "A mail" }), true)
+	same(t, "outcomes", outcomes(conv), "ApprovalPending served ApprovalPending served served")
+	finish(t, s.agent(config{Model: forgetful("put a")}), reload(t, conv))
+	s.wantRan("put a, pay large1, pay large2")
 }

@@ -54,8 +54,8 @@ func (c *Conversation) attach(parts []model.Part) {
 }
 
 // shownParts returns what the model is shown of a result.
-func shownParts(result *tools.Result) []model.Part {
-	parts, room := []model.Part{{Text: result.Text}}, maxAttachedBytes
+func (c *Conversation) shownParts(result *tools.Result) []model.Part {
+	parts, room := keepIn(&c.spareParts, model.Part{Text: result.Text}), maxAttachedBytes
 	for _, p := range result.Output.Parts {
 		switch {
 		case p.IsText() || result.Err != nil:

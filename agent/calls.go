@@ -52,13 +52,16 @@ func (r *run[D]) abandon() {
 
 // nextBatch returns the positions of the calls to run next, within the limits.
 func (r *run[D]) nextBatch(batch []int) ([]int, error) {
-	calls, room := r.conv.calls(), min(r.Limits.Parallel, r.meter.refusalsLeft())
+	calls, room := r.conv.calls(), 1
+	if len(calls) > 1 {
+		room = min(r.Limits.Parallel, r.meter.refusalsLeft())
+	}
 	for i := r.conv.next; i < len(calls); i++ {
 		open := &r.conv.s.Open[i]
 		if open.State == answered {
 			continue
 		}
-		if len(batch) > 0 && (len(batch) >= room || !r.readOnly(calls[batch[0]].Name) || !r.readOnly(calls[i].Name)) {
+		if len(batch) > 0 && (len(batch) >= room || len(batch) == 1 && !r.readOnly(calls[batch[0]].Name) || !r.readOnly(calls[i].Name)) {
 			break
 		}
 		if err := r.charge(i); err != nil {
@@ -69,8 +72,10 @@ func (r *run[D]) nextBatch(batch []int) ([]int, error) {
 		}
 		batch = append(batch, i)
 	}
-	for _, i := range batch {
-		r.emit(Event{Kind: CallProposed, Tool: calls[i].Name, CallID: calls[i].ID, Args: calls[i].Args})
+	if r.listener != nil {
+		for _, i := range batch {
+			r.emit(Event{Kind: CallProposed, Tool: calls[i].Name, CallID: calls[i].ID, Args: calls[i].Args})
+		}
 	}
 	return batch, nil
 }
@@ -93,15 +98,16 @@ func (r *run[D]) charge(i int) error {
 
 func (r *run[D]) runBatch(ctx context.Context, batch []int) error {
 	if len(batch) == 1 {
-		result := r.dispatch(ctx, batch[0], r)
+		var result tools.Result
+		r.dispatch(ctx, batch[0], r, &result)
 		return r.takeResult(ctx, batch[0], r, &result)
 	}
-	results, positions := make([]tools.Result, len(batch)), slices.Clone(batch)
-	together(len(batch), func(n int) { results[n] = r.dispatch(ctx, positions[n], readersOnly{r}) })
+	results, positions, journal := make([]tools.Result, len(batch)), slices.Clone(batch), authz.Journal(readersOnly{r})
+	together(len(batch), func(n int) { r.dispatch(ctx, positions[n], journal, &results[n]) })
 
 	var stop error
 	for n, i := range batch {
-		stop = graver(stop, r.takeResult(ctx, i, readersOnly{r}, &results[n]))
+		stop = graver(stop, r.takeResult(ctx, i, journal, &results[n]))
 	}
 	return stop
 }
@@ -124,27 +130,29 @@ func graver(first, next error) error {
 }
 
 // dispatch hands one call to the tools. Only its journal changes the conversation.
-func (r *run[D]) dispatch(ctx context.Context, i int, journal authz.Journal) (result tools.Result) {
-	call := r.conv.calls()[i]
+func (r *run[D]) dispatch(ctx context.Context, i int, journal authz.Journal, result *tools.Result) {
+	call := &r.conv.calls()[i]
 	if r.isAnswer(i) {
-		return r.typed.judgeCall(ctx, call.Args, len(r.conv.s.Open) == 1)
+		*result = r.typed.judgeCall(ctx, call.Args, len(r.conv.s.Open) == 1)
+		return
 	}
 	if r.Tools == nil {
-		return refusal(authz.UnknownTool, "There are no tools.")
+		*result = refusal(authz.UnknownTool, "There are no tools.")
+		return
 	}
 	if r.Observer != nil {
 		var end func(tools.Result)
-		ctx, end = r.Observer.StartCall(ctx, call)
-		defer func() { end(result) }()
+		ctx, end = r.Observer.StartCall(ctx, *call)
+		defer func() { end(*result) }()
 	}
+	var c tools.Call
 	open := &r.conv.s.Open[i]
-	c := tools.Call{Name: call.Name, Args: call.Args, Key: open.Key, Facts: r.conv.facts(r.outer), Owner: r.owner(), Journal: journal}
-	if open.State == waiting {
+	c.Name, c.Args, c.Key, c.Owner, c.Journal = call.Name, call.Args, open.Key, r.owner(), journal
+	if r.conv.facts(&c.Facts, r.outer); open.State == waiting {
 		c.Approval = open.RequestID // so that a request which has lapsed is not opened anew
 	}
-	result = r.Tools.Call(ctx, r.deps, c)
+	*result = r.Tools.Call(ctx, r.deps, c)
 	r.awaitGuests()
-	return result
 }
 
 // owner returns who the deps must still belong to at each dispatch.
@@ -160,7 +168,7 @@ func (r *run[D]) takeResult(ctx context.Context, i int, journal authz.Journal, r
 	if err := r.await(ctx, i, journal, result); err != nil {
 		return err
 	}
-	call, decision, open := r.conv.calls()[i], result.Decision, &r.conv.s.Open[i]
+	call, decision, open := &r.conv.calls()[i], result.Decision, &r.conv.s.Open[i]
 	wrote := open.State == started
 	lost := wrote && open.running == nil
 	r.acted = r.acted || wrote && result.Err == nil

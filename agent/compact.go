@@ -47,7 +47,7 @@ const (
 // compact summarises the old turns, if it is time to. After a failure, the run does not try again.
 func (r *run[D]) compact(ctx context.Context) {
 	c := r.conv
-	if r.Compaction.After == 0 || r.uncompacted || total(c.s.History) <= r.Compaction.After {
+	if r.uncompacted || total(c.s.History) <= r.Compaction.After {
 		return
 	}
 	old := r.oldMessages(ctx)
@@ -156,7 +156,7 @@ func (c *Conversation) describe(record *strings.Builder, i int) {
 }
 
 func (r *run[D]) askForSummary(ctx context.Context, record string) (string, error) {
-	if err := r.meter.charge((*meter).exhausted, func(*tally) {}); err != nil {
+	if err := r.meter.charge((*meter).exhausted, nil); err != nil {
 		return "", err
 	}
 	// A word is about two of the estimated tokens, so this is a quarter of the room that is made.
@@ -169,7 +169,8 @@ func (r *run[D]) askForSummary(ctx context.Context, record string) (string, erro
 	if writer == nil {
 		writer = r.Model
 	}
-	reply, err := r.generate(ctx, writer, request, nil)
+	var reply model.Response
+	err := r.generate(ctx, writer, request, nil, &reply)
 	text := strings.TrimSpace(strings.ToValidUTF8(reply.Message.Text(), "\uFFFD"))
 	if err == nil && (text == "" || reply.Truncated || reply.BadCall || len(reply.Message.Calls) > 0) {
 		err = errors.New("the model's reply is empty, cut off, or a call")

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -31,6 +32,9 @@ type Conversation struct {
 	ids map[string]bool
 	// isDone indexes what was done, once that is too much to search.
 	isDone map[authz.Done]bool
+	// These are what is left of the room that a new conversation is given.
+	spareParts []model.Part
+	spareCalls []model.Call
 	// stored is zero until a [Store] has had the conversation.
 	stored copyOf
 }
@@ -53,14 +57,21 @@ func (c *Conversation) Add(text string, images ...model.Image) { c.add(text, ima
 func (c *Conversation) AddUntrusted(text string, images ...model.Image) { c.add(text, images, false) }
 
 func (c *Conversation) add(message string, images []model.Image, own bool) {
-	text := strings.ToValidUTF8(message, "\uFFFD")
+	text := message
+	if !utf8.ValidString(text) { // which is far sooner seen than mended
+		text = strings.ToValidUTF8(text, "\uFFFD")
+	}
 	switch {
 	case c.busy.Load():
-		c.later = append(c.later, func() { c.add(text, images, own) })
+		c.later = append(c.later, func() { c.add(message, images, own) })
 		return
-	case own:
+	case c.s.Identity == "":
+		c.s.Identity = ident.New()
+		c.makeRoom()
+	}
+	if own {
 		c.s.Said = append(c.s.Said, text)
-	default:
+	} else {
 		c.distrust()
 	}
 	// Only the user can clear an unknown outcome, and only in reply to an answer that could tell of it.
@@ -68,12 +79,7 @@ func (c *Conversation) add(message string, images []model.Image, own bool) {
 		c.s.Unknown, c.s.Invoked = nil, nil
 	}
 	c.abandon()
-	if c.s.Identity == "" {
-		c.s.Identity = ident.New()
-		c.s.History = make([]model.Message, 0, 12)
-		c.s.Notes = make([]note, 0, 12)
-	}
-	parts := []model.Part{{Text: text}}
+	parts := keepIn(&c.spareParts, model.Part{Text: text})
 	for _, image := range images {
 		parts = append(parts, model.Part{Image: &image})
 	}
@@ -134,17 +140,16 @@ func (c *Conversation) beginTurn(outer *frame.Frame) {
 	c.s.Then = moment{Trusted: !c.s.Untrusted, Completed: len(c.s.Completed), Done: len(c.s.Done)}
 }
 
-// facts returns the facts of the current turn, on top of any outer dispatch's.
-func (c *Conversation) facts(outer *frame.Frame) authz.Facts {
+// facts writes down those of the current turn, on top of any outer dispatch's.
+func (c *Conversation) facts(facts *authz.Facts, outer *frame.Frame) {
 	then, since := c.s.Completed[:c.s.Then.Completed:c.s.Then.Completed], slices.Clip(c.s.Completed[c.s.Then.Completed:])
 	doneThen, doneSince := slices.Clip(c.s.Done[:c.s.Then.Done]), slices.Clip(c.s.Done[c.s.Then.Done:])
 	if outer == nil {
-		return authz.Facts{
-			Known: true, Run: c.s.Identity, Trusted: c.s.Then.Trusted, Seen: c.s.Seen,
-			Completed: then, CompletedSince: since, Done: doneThen, DoneSince: doneSince, UserMessages: c.s.Said,
-		}
+		facts.Known, facts.Run, facts.Trusted, facts.Seen, facts.UserMessages = true, c.s.Identity, c.s.Then.Trusted, c.s.Seen, c.s.Said
+		facts.Completed, facts.CompletedSince, facts.Done, facts.DoneSince = then, since, doneThen, doneSince
+		return
 	}
-	facts := outer.Facts()
+	*facts = outer.Facts()
 	if len(facts.Done)+len(facts.DoneSince) > 0 || len(facts.Completed)+len(facts.CompletedSince) == 0 { // the outer run tracks it too
 		facts.Done, facts.DoneSince = append(slices.Clip(facts.Done), doneThen...), append(slices.Clip(facts.DoneSince), doneSince...)
 	}
@@ -157,7 +162,6 @@ func (c *Conversation) facts(outer *frame.Frame) authz.Facts {
 	facts.Trusted = c.s.Then.Trusted && outer.Inherited.Trusted
 	facts.Completed = frame.Union(slices.Clip(facts.Completed), then)
 	facts.CompletedSince = frame.Union(slices.Clip(facts.CompletedSince), since)
-	return facts
 }
 
 // conclude takes a reply as the answer.

@@ -42,10 +42,7 @@ func (c *Conversation) distrust() {
 
 func (c *Conversation) addDone(done authz.Done) {
 	const few = 32
-	switch {
-	case c.s.Done == nil:
-		c.s.Done = make([]authz.Done, 0, 6)
-	case c.isDone == nil && len(c.s.Done) > few:
+	if c.isDone == nil && len(c.s.Done) > few {
 		c.isDone = map[authz.Done]bool{}
 		for _, earlier := range c.s.Done {
 			c.isDone[earlier] = true

@@ -77,5 +77,7 @@ func (r *run[D]) Remember(guest *frame.Frame, key string, w *frame.Write) {
 
 // forgetInvoked drops the writes of the calls that can no longer be repeated.
 func (c *Conversation) forgetInvoked() {
-	maps.DeleteFunc(c.s.Invoked, func(root string, _ map[string]*frame.Write) bool { return !holdsRoot(c.s.Unknown, root) })
+	if len(c.s.Invoked) > 0 {
+		maps.DeleteFunc(c.s.Invoked, func(root string, _ map[string]*frame.Write) bool { return !holdsRoot(c.s.Unknown, root) })
+	}
 }

@@ -86,10 +86,15 @@ func (m *meter) start(limits *Limits, used tally, parent *meter) error {
 	return nil
 }
 
-func (m *meter) read() tally {
+// update brings a copy of the tally up to date, and reports whether that changed it.
+func (m *meter) update(kept *tally) bool {
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.tally
+	changed := *kept != m.tally
+	if changed {
+		*kept = m.tally
+	}
+	m.mu.Unlock()
+	return changed
 }
 
 func (m *meter) reset() {
@@ -98,19 +103,17 @@ func (m *meter) reset() {
 	m.tally = tally{}
 }
 
-// charge applies add to every tally of the chain, unless check fails for one.
-func (m *meter) charge(check func(*meter) error, add func(*tally)) error {
+// charge applies add to every tally of the chain, unless check fails for one. Either may be nil.
+func (m *meter) charge(check func(*meter) error, add func(*tally)) (err error) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	for each := m; each != nil; each = each.parent {
-		if err := check(each); err != nil {
-			return err
-		}
+	for each := m; each != nil && check != nil && err == nil; each = each.parent {
+		err = check(each)
 	}
-	for each := m; each != nil; each = each.parent {
+	for each := m; each != nil && add != nil && err == nil; each = each.parent {
 		add(&each.tally)
 	}
-	return nil
+	m.mu.Unlock()
+	return err
 }
 
 func (m *meter) turn() error {
@@ -133,7 +136,7 @@ func (m *meter) call() error {
 
 // exhausted checks the limits that are known to be reached only afterwards.
 func (m *meter) exhausted() error {
-	used, l := m.tally.Usage, m.limits
+	used, l := &m.tally.Usage, m.limits
 	switch tokens := used.InputTokens + used.OutputTokens; {
 	case m.tally.Calls > l.Calls:
 		return fmt.Errorf("%w: %d calls were made (Limits.Calls)", ErrCallLimit, l.Calls)
@@ -149,11 +152,9 @@ func (m *meter) exhausted() error {
 	return nil
 }
 
-func unchecked(*meter) error { return nil }
-
 func (m *meter) refusal() error {
-	_ = m.charge(unchecked, func(t *tally) { t.Refusals++ })
-	return m.charge((*meter).exhausted, func(*tally) {})
+	_ = m.charge(nil, func(t *tally) { t.Refusals++ })
+	return m.charge((*meter).exhausted, nil)
 }
 
 func (m *meter) refusalsLeft() int {
@@ -161,7 +162,7 @@ func (m *meter) refusalsLeft() int {
 	_ = m.charge(func(m *meter) error {
 		left = min(left, m.limits.Refusals-m.tally.Refusals)
 		return nil
-	}, func(*tally) {})
+	}, nil)
 	return left
 }
 
@@ -183,7 +184,7 @@ func (m *meter) use(reply *model.Response, req *model.Request, err error) {
 	if limited && err == nil && used.InputTokens+used.OutputTokens == 0 {
 		used.InputTokens, used.OutputTokens = len(req.Instructions)/bytesPerToken+total(req.Messages), estimate(reply.Message)
 	}
-	_ = m.charge(unchecked, func(t *tally) { t.Usage = t.Usage.Add(used) })
+	_ = m.charge(nil, func(t *tally) { t.Usage = t.Usage.Add(used) })
 }
 
 // reask counts a reply that was no answer. It concerns this run alone.

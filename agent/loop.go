@@ -44,8 +44,8 @@ func (r *run[D]) loop(ctx context.Context) (string, error) {
 		if r.conv.s.Ended != running {
 			return r.conv.answer()
 		}
-		reply, err := r.ask(ctx, correction)
-		if err != nil {
+		var reply model.Response
+		if err := r.ask(ctx, correction, &reply); err != nil {
 			return "", err
 		}
 		if correction = nil; len(reply.Message.Calls) > 0 {
@@ -67,50 +67,52 @@ func (r *run[D]) loop(ctx context.Context) (string, error) {
 
 // ask sends the model the conversation, with the tools that its user has now.
 // A correction is sent along, but is no part of the conversation.
-func (r *run[D]) ask(ctx context.Context, correction []model.Message) (reply model.Response, err error) {
+func (r *run[D]) ask(ctx context.Context, correction []model.Message, reply *model.Response) error {
 	r.keepTally() // a listener may save the conversation here
 	r.emit(Event{Kind: TurnStarted})
-	if ctx.Err() == nil {
+	if r.Compaction.After > 0 && ctx.Err() == nil {
 		r.compact(ctx)
 	}
 	if ctx.Err() != nil {
-		return reply, ctx.Err()
+		return ctx.Err()
 	}
 	recent, err := r.conv.recent(r.Limits.HistoryTokens)
 	if err != nil {
-		return reply, err
+		return err
 	}
 	if err := r.meter.turn(); err != nil {
-		return reply, err
+		return err
 	}
 	r.conv.beginTurn(r.outer)
 	if r.request.Tools, err = r.manifest(ctx); err != nil {
-		return reply, err
+		return err
 	}
 	r.request.Messages = append(slices.Clip(recent), correction...)
-	return r.generate(ctx, r.Model, &r.request, r.deltas())
+	return r.generate(ctx, r.Model, &r.request, r.deltas(), reply)
 }
 
 // generate makes one request of a model, and counts what it used.
-func (r *run[D]) generate(ctx context.Context, m model.Model, request *model.Request, stream func(model.Delta)) (reply model.Response, err error) {
+func (r *run[D]) generate(ctx context.Context, m model.Model, request *model.Request, stream func(model.Delta), reply *model.Response) (err error) {
 	if r.Observer != nil {
 		var end func(model.Response, error)
 		ctx, end = r.Observer.StartRequest(ctx, m.Name(), request)
-		defer func() { end(reply, err) }()
+		defer func() { end(*reply, err) }()
 	}
 	defer r.contain(ctx, "the model", &err)
-	reply, err = m.Generate(ctx, request, stream)
-	r.meter.use(&reply, request, err)
+	*reply, err = m.Generate(ctx, request, stream)
+	r.meter.use(reply, request, err)
 	r.keepTally()
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
 	}
-	return reply, err
+	return err
 }
 
 func (r *run[D]) manifest(ctx context.Context) (offered []model.Tool, err error) {
 	if r.Tools != nil {
-		if offered, err = r.Tools.Manifest(ctx, r.deps, r.conv.facts(r.outer)); err != nil {
+		var facts authz.Facts
+		r.conv.facts(&facts, r.outer)
+		if offered, err = r.Tools.Manifest(ctx, r.deps, facts); err != nil {
 			return nil, err
 		}
 		// If the deps have changed hands, those were another principal's tools.

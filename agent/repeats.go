@@ -13,9 +13,12 @@ import (
 // the count also starts afresh when any read that is repeated gives a new result,
 // as in polling. A write's result, such as a new id, is no sign of progress.
 func (c *Conversation) repeats(i, limit int, readOnly func(string) bool) bool {
-	call, named := c.calls()[i], 0
-	for earlier := range c.before(i, limit) {
-		if earlier.Name == call.Name {
+	if len(c.s.History)+i < limit+2 { // each call of an earlier turn has a message, besides this and the user's
+		return false
+	}
+	call, named := &c.calls()[i], 0
+	for m, n := range c.before(i, limit) {
+		if c.s.History[m].Calls[n].Name == call.Name {
 			named++
 		}
 	}
@@ -24,7 +27,8 @@ func (c *Conversation) repeats(i, limit int, readOnly func(string) bool) bool {
 	}
 	args, same := canonical(call.Args), 0
 	latest := map[model.Call][]model.Part{}
-	for earlier, result := range c.before(i, limit) {
+	for m, n := range c.before(i, limit) {
+		earlier, result := &c.s.History[m].Calls[n], c.servedResult(m, n)
 		key := model.Call{Name: earlier.Name, Args: canonical(earlier.Args)}
 		if result != nil && readOnly(call.Name) {
 			if later, ok := latest[key]; ok && !reflect.DeepEqual(later, result) {
@@ -43,9 +47,9 @@ func (c *Conversation) repeats(i, limit int, readOnly func(string) bool) bool {
 
 // before yields the calls since the user's last message that precede the open
 // turn's i'th, latest first: enough to see limit rounds of a loop of four calls.
-// With each comes its result, if it was served.
-func (c *Conversation) before(i, limit int) iter.Seq2[*model.Call, []model.Part] {
-	return func(yield func(*model.Call, []model.Part) bool) {
+// Each is given by its message, and its place there.
+func (c *Conversation) before(i, limit int) iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
 		seen := 0
 		for m := len(c.s.History) - 1; m >= 0 && c.s.History[m].Role != model.RoleUser; m-- {
 			calls := c.s.History[m].Calls
@@ -53,7 +57,7 @@ func (c *Conversation) before(i, limit int) iter.Seq2[*model.Call, []model.Part]
 				calls = calls[:i]
 			}
 			for n := len(calls) - 1; n >= 0; n-- {
-				if seen/4 >= limit || !yield(&calls[n], c.servedResult(m, n)) {
+				if seen/4 >= limit || !yield(m, n) {
 					return
 				}
 				seen++

@@ -1,8 +1,10 @@
 package agent
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 
@@ -162,10 +164,24 @@ func (c saver) MarshalJSON() ([]byte, error) {
 // storable returns a model's reply as a message that can be saved.
 func storable(m model.Message) model.Message {
 	m.Role, m.CallID, m.Tool = model.RoleAssistant, "", ""
-	if r := m.Reasoning; r != nil && r.Details != nil && !jsontext.Value(r.Details).IsValid(jsontext.AllowInvalidUTF8(true)) {
+	if r := m.Reasoning; r != nil && r.Details != nil && !embeddable(jsontext.Value(r.Details)) {
 		m.Reasoning = &model.Reasoning{Provider: r.Provider, Text: r.Text}
 	}
 	return m
+}
+
+// maxDetailsDepth leaves a provider's JSON well within the 10,000 levels that a whole save may have.
+const maxDetailsDepth = 1000
+
+// embeddable reports whether text is one JSON value that can be saved inside a conversation.
+func embeddable(text jsontext.Value) bool {
+	for d := jsontext.NewDecoder(bytes.NewReader(text), jsontext.AllowInvalidUTF8(true)); d.StackDepth() <= maxDetailsDepth; {
+		if _, err := d.ReadToken(); err != nil {
+			_, values := d.StackIndex(0)
+			return errors.Is(err, io.EOF) && values == 1
+		}
+	}
+	return false
 }
 
 // UnmarshalJSON loads a saved conversation. After an error, c is as it was.

@@ -86,8 +86,7 @@ func (r *run[D]) finish(ctx context.Context, err error) error {
 }
 
 func (r *run[D]) keepTally() {
-	if now := r.meter.read(); now != r.conv.s.Tally {
-		r.conv.s.Tally = now
+	if r.meter.update(&r.conv.s.Tally) {
 		r.conv.s.Changes++
 	}
 }

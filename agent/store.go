@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -77,6 +78,8 @@ type copyOf struct {
 	place
 	tag      string
 	revision int
+	// unsure holds the tags of its later saves that failed, and may have been committed all the same.
+	unsure []string
 	// store and holder are set while [Store.Update] has the conversation.
 	store  *Store
 	holder string
@@ -142,8 +145,13 @@ func (s *Store) Save(ctx context.Context, owner cedar.EntityUID, conv *Conversat
 	next := head{StoredConversation{ID: conv.ID(), Name: from.name, Title: conv.title()}, ident.New()}
 	whole := kv.Encode(from.key(bodyEntry), body{next.Tag, conv}, time.Time{})
 	err = s.change(ctx, from.place, func(tx *kv.Tx, last head, l lease) error {
-		if last.Tag != from.tag || !l.admits(from.holder, tx.Now) {
+		if last.Tag != from.tag && !slices.Contains(from.unsure, last.Tag) || !l.admits(from.holder, tx.Now) {
 			return ErrStale
+		}
+		if last.ID != next.ID && next.ID != next.Name {
+			if err := (place{owner, next.ID}).vacant(ctx, tx); err != nil {
+				return err
+			}
 		}
 		from.unlist(tx, last)
 		next.Updated = tx.Now.UTC()
@@ -153,11 +161,25 @@ func (s *Store) Save(ctx context.Context, owner cedar.EntityUID, conv *Conversat
 		}
 		return nil
 	})
-	if err == nil {
-		from.tag, from.revision = next.Tag, conv.Revision()
+	switch {
+	case err == nil:
+		from.tag, from.revision, from.unsure = next.Tag, conv.Revision(), nil
+		conv.stored = from
+	case !next.Updated.IsZero(): // it got as far as the commit
+		from.unsure = append(from.unsure, next.Tag)
 		conv.stored = from
 	}
 	return err
+}
+
+// vacant fails if the place's name already finds a conversation.
+func (p place) vacant(ctx context.Context, tx *kv.Tx) error {
+	for _, kind := range []string{headEntry, aliasEntry} {
+		if text, err := tx.Get(ctx, p.key(kind)); err != nil || text != "" {
+			return cmp.Or(err, fmt.Errorf("%w: its id is stored under another name, so delete that first", ErrStale))
+		}
+	}
+	return nil
 }
 
 func (c *Conversation) title() string {

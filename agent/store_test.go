@@ -216,3 +216,81 @@ func TestStoredConversationsOfVersionOneOpen(t *testing.T) {
 	same(t, "outcomes", outcomes(load(t, chats, "chat")), "ApprovalPending AuthzDenied")
 	s.wantRan("")
 }
+
+func TestUpdateSavesWhenItsFunctionPanics(t *testing.T) {
+	chats := agent.NewStore(authz.NewMemoryStore())
+	defer func() {
+		same[any](t, "the panic", recover(), errBroken)
+		same(t, "messages", len(load(t, chats, "chat").Messages()), 1)
+	}()
+	_ = chats.Update(t.Context(), annID, "chat", func(conv *agent.Conversation) error {
+		conv.Add("Pay.")
+		panic(errBroken)
+	})
+}
+
+// An unheard store commits some change, but its answer is lost.
+type unheard struct {
+	authz.Store
+	lose func(authz.StoreEntry) bool
+}
+
+func (u unheard) Update(ctx context.Context, locks []string, change func(authz.StoreReader, time.Time) ([]authz.StoreEntry, error)) error {
+	var written []authz.StoreEntry
+	err := u.Store.Update(ctx, locks, func(r authz.StoreReader, now time.Time) (_ []authz.StoreEntry, err error) {
+		written, err = change(r, now)
+		return written, err
+	})
+	if err == nil && slices.ContainsFunc(written, u.lose) {
+		return errDown
+	}
+	return err
+}
+
+func TestASaveWhoseAnswerIsLostDoesNotMakeItsConversationStale(t *testing.T) {
+	s, db := newShop(t), authz.NewMemoryStore()
+	chats := agent.NewStore(unheard{db, func(e authz.StoreEntry) bool { return strings.Contains(e.Value, `"started"`) }})
+	err := say(t.Context(), chats, s.agent(config{}, "pay a", "Done."), "Pay.")
+	is(t, err, errDown)
+	same(t, "it is stale", errors.Is(err, agent.ErrStale), false)
+	same(t, "the outcome of a write that never ran", outcomes(load(t, chats, "chat")), "Unavailable")
+	s.wantRan("")
+
+	deaf, conv := agent.NewStore(unheard{db, func(authz.StoreEntry) bool { return true }}), agent.Ask("one")
+	is(t, deaf.Save(t.Context(), annID, conv), errDown)
+	conv.Add("two")
+	is(t, deaf.Save(t.Context(), annID, conv), errDown)
+	other := load(t, chats, conv.ID())
+	same(t, "messages", len(other.Messages()), 2)
+	must(t, chats.Save(t.Context(), annID, other))
+	is(t, chats.Save(t.Context(), annID, conv), agent.ErrStale)
+}
+
+func TestACopyUnderAnotherNameDoesNotTakeTheOriginalsID(t *testing.T) {
+	ctx, chats := t.Context(), agent.NewStore(authz.NewMemoryStore())
+	put := func(name string, from *agent.Conversation) error {
+		saved, err := json.Marshal(from)
+		must(t, err)
+		return chats.Update(ctx, annID, name, func(conv *agent.Conversation) error { return json.Unmarshal(saved, conv) })
+	}
+	unnamed, named := agent.Ask("one"), agent.Ask("two")
+	must(t, chats.Save(ctx, annID, unnamed))
+	must(t, put("chat", named))
+	for _, conv := range []*agent.Conversation{unnamed, named} {
+		conv.Add("more")
+		is(t, put("copy", conv), agent.ErrStale)
+		same(t, "the original's messages", len(load(t, chats, conv.ID()).Messages()), 1)
+	}
+	must(t, put("chat", named))
+	must(t, chats.Delete(ctx, annID, "chat"))
+	must(t, put("copy", named))
+}
+
+func TestReasoningThatNestsTooDeeplyDoesNotSpoilTheSave(t *testing.T) {
+	for _, depth := range []int{9996, 10_000} { // JSON nests up to 10,000 levels
+		chats, reply := agent.NewStore(authz.NewMemoryStore()), turn("Done.")
+		reply.Reasoning = &model.Reasoning{Provider: "p", Details: []byte(strings.Repeat("[", depth) + strings.Repeat("]", depth))}
+		must(t, say(t.Context(), chats, newShop(t).agent(config{Model: testmodel.Script(reply)}), "Hello."))
+		same(t, "messages", len(load(t, chats, "chat").Messages()), 2)
+	}
+}

@@ -20,7 +20,7 @@ import (
 //
 // A run inside use also saves the conversation when it starts, around each write, and
 // before it gives its answer. So a crash loses no message, and repeats no write.
-func (s *Store) Update(ctx context.Context, owner cedar.EntityUID, name string, use func(*Conversation) error) error {
+func (s *Store) Update(ctx context.Context, owner cedar.EntityUID, name string, use func(*Conversation) error) (err error) {
 	p, err := s.find(ctx, owner, name)
 	if err != nil {
 		return err
@@ -38,11 +38,13 @@ func (s *Store) Update(ctx context.Context, owner cedar.EntityUID, name string, 
 		return err
 	}
 	conv.stored.store, conv.stored.holder = s, holder
-	defer func() { conv.stored.store, conv.stored.holder = nil, "" }()
-	if err = use(conv); conv.Revision() == conv.stored.revision {
-		return err
-	}
-	return joinNew(err, conv.saveAnyway(ctx))
+	defer func() { // use may panic
+		if conv.Revision() != conv.stored.revision {
+			err = joinNew(err, conv.saveAnyway(ctx))
+		}
+		conv.stored.store, conv.stored.holder = nil, ""
+	}()
+	return use(conv)
 }
 
 // joinNew adds a failed save to an error, and otherwise leaves that as it is.

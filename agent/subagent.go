@@ -184,7 +184,7 @@ func (r *run[D]) EndWrite(guest *frame.Frame, d *authz.Decision, unknown bool) {
 		return
 	}
 	if digest := d.Digest(); unknown {
-		if rootKey(d.Key) == rootKey(guest.Key) { // a sub-agent tracks its own calls
+		if rootKey(d.Key) == rootKey(guest.Decision.Key) { // a sub-agent tracks its own calls
 			r.track(d.Key)
 		}
 		r.conv.markUnknown(digest, d.Key)

@@ -53,11 +53,12 @@ func keep[T any](list []T, pinned []int, from int) []T {
 }
 
 // requests finds the latest message in the user's role, and the latest that they
-// wrote themselves. If they wrote none, both are the former.
+// wrote themselves. If they wrote none, both are the former. A notice is a request
+// only after an answer: otherwise it is part of the one that has none yet.
 func (c *Conversation) requests() (own, latest int) {
 	latest = -1
 	for i, m := range slices.Backward(c.s.History) {
-		if m.Role == model.RoleUser {
+		if m.Role == model.RoleUser && (c.s.Notes[i].Inserted != aNotice || i == 0 || c.answerAt(i-1) != nil) {
 			if latest = max(latest, i); !c.s.Notes[i].Untrusted {
 				return i, latest
 			}
@@ -88,16 +89,25 @@ func (c *Conversation) pinned() (pinned []int) {
 // there is none, of all the calls and results there.
 func (c *Conversation) response(from, to int) (calls []int) {
 	for i := from; i < to; i++ {
-		switch m := c.s.History[i]; {
-		case m.Role == model.RoleAssistant && len(m.Calls) == 0:
-			return []int{i}
-		case m.Tool == answerTool && c.s.Notes[i].Outcome == served && len(c.s.History[i-1].Calls) == 1:
-			return []int{i - 1, i}
-		case m.Role != model.RoleUser:
+		if answer := c.answerAt(i); answer != nil {
+			return answer
+		}
+		if c.s.History[i].Role != model.RoleUser {
 			calls = append(calls, i)
 		}
 	}
 	return calls
+}
+
+// answerAt returns the positions of the answer that ends with the i'th message, or nil.
+func (c *Conversation) answerAt(i int) []int {
+	switch m := &c.s.History[i]; {
+	case m.Role == model.RoleAssistant && len(m.Calls) == 0:
+		return []int{i}
+	case m.Tool == answerTool && c.s.Notes[i].Outcome == served && len(c.s.History[i-1].Calls) == 1:
+		return []int{i - 1, i}
+	}
+	return nil
 }
 
 // window finds the first of the newest messages that fit with the pinned ones.

@@ -21,8 +21,9 @@ func (c *Conversation) calls() []model.Call { return c.s.History[len(c.s.History
 // propose opens a turn, and gives each call a key and an id that no other has.
 func (c *Conversation) propose(reply *model.Response) {
 	m := storable(reply.Message)
-	m.Calls = slices.Clone(m.Calls)
+	m.Calls = keepIn(&c.spareCalls, m.Calls...)
 	c.append(m, note{})
+	c.s.Open = slices.Grow(c.s.Open, len(m.Calls))
 	for i := range m.Calls {
 		call := &m.Calls[i]
 		for call.ID == "" || !c.claimID(i) {
@@ -33,7 +34,9 @@ func (c *Conversation) propose(reply *model.Response) {
 		}
 		c.s.Open = append(c.s.Open, openCall{Key: ident.New(), State: queued})
 	}
-	c.s.History[len(c.s.History)-1].Reasoning = callid.Follow(m.Reasoning, reply.Message.Calls, m.Calls)
+	if m.Reasoning != nil {
+		c.s.History[len(c.s.History)-1].Reasoning = callid.Follow(m.Reasoning, reply.Message.Calls, m.Calls)
+	}
 	// A reply cut off before a call's first argument must not pass for a call with none.
 	if last := &m.Calls[len(m.Calls)-1]; reply.Truncated && last.Args == "{}" {
 		last.Args = "{"
@@ -96,7 +99,9 @@ func (c *Conversation) record(i int, result *tools.Result) note {
 		c.forgetAside(d.RequestID)
 	}
 	c.learn(result)
-	*open = openCall{Key: open.Key, State: answered, Parts: shownParts(result), Note: noteOf(result)}
+	key := open.Key
+	*open = openCall{}
+	open.Key, open.State, open.Parts, open.Note = key, answered, c.shownParts(result), noteOf(result)
 	c.s.Changes++
 	c.advance()
 	return open.Note

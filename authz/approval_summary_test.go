@@ -112,6 +112,19 @@ func TestDiffIsShownToVoters(t *testing.T) {
 	}
 }
 
+func TestALongNameIsNotRepeatedOnEachLineOfADiff(t *testing.T) {
+	d, name := newSummarizingTill(t, ""), strings.Repeat("n", 1000)
+	actions := summarized("")
+	actions[0].Parameters = []byte(`{"type": "object", "properties": {"notes": {"type": "object"}}}`)
+	var err error
+	d.guard, err = d.guard.Replace(actions)
+	d.ok(err)
+	id := d.ask(deriving(`{"notes": {"`+name+`": {"a": 1, "b": 2}}}`, `{"before": {"notes": {"`+name+`": {}}}}`))
+	if got, _ := json.Marshal(d.request(tillDana, id).Diff); string(got) != `[{"path":"notes.`+name+`","old":{},"new":{"a":1,"b":2}}]` {
+		t.Errorf("the diff is %s", got)
+	}
+}
+
 func TestEachArgumentShowsWhoChoseIt(t *testing.T) {
 	d := newVotingTill(t, `permit (principal, action in [Action::"look", Action::"pay"], resource);
 		@id("held") @approval("authorize") forbid (principal, action == Action::"pay", resource) when { context.run.strayed || !context.run.strayed };`+tillAdmins, authz.Options{})

@@ -152,7 +152,7 @@ func (e *Engine) find(ctx context.Context, p Principal, id string) (r *approval.
 	if err != nil {
 		return nil, nil, err
 	}
-	if r, err = approval.Fetch(ctx, e.store, id, w.Now); r != nil {
+	if r, err = approval.Fetch(ctx, e.store, id, w.Now()); r != nil {
 		actions, err = r.ActionsOf(w)
 	}
 	if err != nil || r == nil || actions == nil && !r.MadeBy(w.Principal) {

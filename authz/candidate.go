@@ -68,9 +68,10 @@ func (g *Guard) tryCandidate(d *Decision, c *proposed, live *ruling, decided *au
 	if g.engine.opts.Candidate == nil || live.view == nil || live.plan == nil || undecided(recordedVerdict(decided)) {
 		return
 	}
-	t, s := g.trialBeside(c.world.State), &proposed{req: c.req, facts: c.facts, args: c.args, deriver: derive.Deriver{Func: c.deriver.Func, Made: slices.Clip(c.deriver.Made)}}
+	t, s := g.trialBeside(c.world.State), new(proposed)
+	s.findings = findings{req: c.req, facts: c.facts, args: c.args, deriver: derive.Deriver{Func: c.deriver.Func, Made: slices.Clip(c.deriver.Made)}}
 	s.world = g.engine.world(c.world.Ctx, t.state, c.req.Principal)
-	s.world.Now, s.world.Sources = c.world.Now, c.world.Sources
+	s.world.At, s.world.Sources = c.world.Now(), c.world.Sources
 	r, no := ruling{tool: live.tool}, call.Failed(t.unfit)
 	if no == nil {
 		if no = g.identify(s, &r, &t.binding); no == nil {
@@ -83,7 +84,8 @@ func (g *Guard) tryCandidate(d *Decision, c *proposed, live *ruling, decided *au
 	}
 
 	// What is masked is the live directory's to say.
-	masker := mask.New(g.maskPlan(c.world.State, live.tool), g.engine.opts.MaskKey, d.secrets, &s.args, r.args, s.derivations())
+	var masker mask.Masker
+	masker.Gather(g.maskPlan(c.world.State, live.tool), g.engine.opts.MaskKey, d.secrets, &s.args, &r.args, s.derivations())
 	verdict.Arguments = masker.Show(&mask.Clear{Final: r.final}).Arguments
 	record := *decided
 	record.Kind, record.Candidate = audit.Disagreement, &verdict

@@ -1,6 +1,7 @@
 package authz
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -14,20 +15,20 @@ import (
 // Decide says what would become of a call, step by step. It changes nothing and
 // records nothing.
 func (g *Guard) Decide(ctx context.Context, req Request) *Decision {
-	return g.dispatch(ctx, req, deciding, nil)
+	return g.dispatch(ctx, &req, deciding, nil)
 }
 
 // Propose is [Guard.Decide] for a call that something else will run: it is
 // recorded and may open an approval request, but spends nothing.
 func (g *Guard) Propose(ctx context.Context, req Request) *Decision {
-	return g.dispatch(ctx, req, proposing, nil)
+	return g.dispatch(ctx, &req, proposing, nil)
 }
 
 // Do decides a call and, if it is allowed, spends what it needs and calls run
 // with the final arguments. The decision and the outcome are both recorded.
 // A nil run leaves the work to the caller, who may report it to [Guard.Conclude].
 func (g *Guard) Do(ctx context.Context, req Request, run func(*Decision) Outcome) *Decision {
-	return g.dispatch(ctx, req, running, run)
+	return g.dispatch(ctx, &req, running, run)
 }
 
 type mode uint8
@@ -40,14 +41,14 @@ const (
 
 // dispatch takes a call through the steps of docs/reference/policies.md. Each stage returns
 // its result or a refusal, and after a refusal only the record is still written.
-func (g *Guard) dispatch(ctx context.Context, req Request, m mode, run func(*Decision) Outcome) *Decision {
+func (g *Guard) dispatch(ctx context.Context, req *Request, m mode, run func(*Decision) Outcome) *Decision {
 	c := g.begin(ctx, req, m)
 
 	// 1. Identify the principal and the tool, and see that neither is suspended.
 	var no *call.Refusal
 	r, receipt := &c.ruling, &c.receipt
 	if no = g.identify(c, r, nil); no == nil {
-		no = g.checkSuspended(&c.world, r.tool)
+		no = cmp.Or(g.checkSuspended(&c.world, r.tool), barred(req.Journal))
 	}
 
 	// 2 to 6. Take the arguments to their final form.
@@ -62,7 +63,7 @@ func (g *Guard) dispatch(ctx context.Context, req Request, m mode, run func(*Dec
 		d.Key, no = checkJournal(req.Journal, r.tool, d)
 	}
 	if no == nil {
-		*receipt, no = g.settle(d, c, r)
+		no = g.settle(d, c, r, receipt)
 	}
 	startedBefore := m == running && hasStarted(req.Journal, d.Key)
 	if no == nil && m == running {
@@ -91,7 +92,10 @@ func (g *Guard) dispatch(ctx context.Context, req Request, m mode, run func(*Dec
 		if g.engine.opts.Audit != nil {
 			started = time.Now()
 		}
-		g.finish(d, c, r, receipt, run(d), started)
+		value.Lend(d, &r.args.Values)
+		outcome := run(d)
+		value.Lend(d, nil)
+		g.finish(d, c, r, receipt, outcome, started)
 	}
 	return c.end(d)
 }
@@ -103,7 +107,7 @@ func rule(c *proposed, r *ruling) (no *call.Refusal) {
 
 	// 2 and 3. Decode the arguments, and complete them.
 	if no = checkKeyLength(&c.req); no == nil {
-		*a, no = args.Decode(p, &c.args, &c.room)
+		no = args.Decode(p, a, &c.args, &c.room)
 	}
 	if no == nil {
 		no = args.Complete(p, a, c.trace)
@@ -140,7 +144,7 @@ func judge(c *proposed, r *ruling) (no *call.Refusal) {
 	}
 	if r.tool.Derived != nil {
 		if a.Derived = (value.Value{}); governed {
-			if r.verdict, no = gate.Screen(w, p, c.input(a), &c.context, c.trace); no != nil {
+			if no = r.verdict.Screen(w, p, c.input(a), &c.context, c.trace); no != nil {
 				return no
 			}
 		}
@@ -153,7 +157,7 @@ func judge(c *proposed, r *ruling) (no *call.Refusal) {
 		}
 	}
 	if governed {
-		r.verdict, no = gate.Judge(w, p, c.input(a), &c.context, c.trace)
+		no = r.verdict.Judge(w, p, c.input(a), &c.context, c.trace)
 	}
 	if no == nil && p.HasPaths {
 		no = args.CheckAttributes(w, p, a, r.verdict.Resource, r.verdict.Permits, c.trace)

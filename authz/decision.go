@@ -109,9 +109,15 @@ type Decision struct {
 	Steps []Step
 
 	cause error
+	// permit is room for Policies, since most calls match one.
+	permit [1]string
 	// secrets are shared with the calls nested in this one, if there is a sink.
 	secrets *mask.Secrets
+	// decoded are Args as policy saw them, lent to package tools while the body runs.
+	decoded `json:"-"` //nolint:unused // value.Lend and value.Borrow use its promoted method
 }
+
+type decoded = value.Loan //nolint:unused // it keeps the embedded field unexported
 
 // A Rejection is a value that broke a bound.
 type Rejection struct {
@@ -153,8 +159,9 @@ func (d *Decision) Digest() string {
 	whole := value.Value{Kind: value.Array, Items: []value.Value{
 		value.Str(cedarx.Spell(d.Principal)), value.Str(d.Tool), value.Str(d.Action), value.Str(cedarx.Spell(d.Resource)), call.Reparse(d.Args),
 	}}
-	sum := sha256.Sum256(whole.AppendCanonical(nil))
-	return hex.EncodeToString(sum[:])
+	text := whole.AppendCanonical(make([]byte, 0, 512))
+	sum := sha256.Sum256(text)
+	return string(hex.AppendEncode(text[:0], sum[:]))
 }
 
 // A RefusedError is a refusal as an error. It wraps the [Refusal] and, after an

@@ -209,9 +209,21 @@ func (e *Engine) declared(except *declaration) []*tool.Tool {
 }
 
 // world returns the entities as they stand now for a principal, who has yet to enter.
-func (e *Engine) world(ctx context.Context, s *world.State, p Principal) world.World {
-	return world.World{Ctx: ctx, State: s, Sources: e.sources, Principal: call.Principal(p), Now: time.Now()}
+func (e *Engine) world(ctx context.Context, s *world.State, p Principal) (w world.World) {
+	w.State = s
+	e.setUp(ctx, &w, &p)
+	return w
 }
+
+// setUp makes an empty world that of p.
+func (e *Engine) setUp(ctx context.Context, w *world.World, p *Principal) {
+	w.Ctx = ctx
+	w.Sources = e.sources
+	w.Principal = call.Principal(*p)
+}
+
+// Store returns the engine's store: [Options.Store], or the one that it made.
+func (e *Engine) Store() Store { return e.opts.Store }
 
 // outage makes a failure [Unavailable]. It is nil if err is.
 func outage(err error) error {

@@ -74,7 +74,7 @@ func describeSubject(w *world.World) *describedSubject {
 // listed reports whether the directory puts member directly in group.
 func listed(w *world.World, member, group cedar.EntityUID) bool {
 	return w.State.Dir.Entities[member].Parents.Contains(group) ||
-		slices.ContainsFunc(w.State.Listed.Memberships[member], func(m grant.Membership) bool { return m.In == group && m.InForce(w.Now) })
+		slices.ContainsFunc(w.State.Listed.Memberships[member], func(m grant.Membership) bool { return m.In == group && m.InForce(w.Now()) })
 }
 
 func appendUnlisted(to []audit.Membership, w *world.World, member cedar.EntityUID, groups []cedar.EntityUID) []audit.Membership {

@@ -90,7 +90,7 @@ func (e *Engine) Grant(ctx context.Context, by Principal, grants Grants) error {
 	}
 	err = e.changeGrants(ctx, by, "add", grants.each(), problems)
 	for _, m := range grants.Memberships {
-		if w := (world.World{State: e.state.Load(), Now: m.Expires}); err == nil && !m.Expires.IsZero() && w.IsIn(m.Member, m.In) {
+		if w := (world.World{State: e.state.Load(), At: m.Expires}); err == nil && !m.Expires.IsZero() && w.IsIn(m.Member, m.In) {
 			e.opts.Logger.Warn("a membership will outlast its expiry", "problem",
 				fmt.Sprintf("%s is also in %s by grants.yaml, entities.json or another group", m.Member, m.In))
 		}
@@ -104,7 +104,7 @@ func (e *Engine) Grant(ctx context.Context, by Principal, grants Grants) error {
 func (e *Engine) Revoke(ctx context.Context, by Principal, grants Grants) error {
 	err := e.changeGrants(ctx, by, "revoke", grants.each(), nil)
 	for _, m := range grants.Memberships {
-		if w := (world.World{State: e.state.Load(), Now: time.Now()}); err == nil && w.IsIn(m.Member, m.In) {
+		if w := (world.World{State: e.state.Load()}); err == nil && w.IsIn(m.Member, m.In) {
 			e.opts.Logger.Warn("a revoked membership is still in force", "problem",
 				fmt.Sprintf("%s is still in %s, by grants.yaml, entities.json or another group", m.Member, m.In))
 		}
@@ -152,14 +152,14 @@ func (e *Engine) checkGrants(ctx context.Context, grants Grants) (problems []Pro
 
 	var memberships []policy.Membership
 	added := call.Map(grants.Memberships, func(m Membership) grant.Membership { return grant.Membership(m) })
-	after := world.World{State: current, Sources: world.Sources{Memberships: grant.NewIndex(nil, added).Memberships}, Now: time.Now()}
+	after := world.World{State: current, Sources: world.Sources{Memberships: grant.NewIndex(nil, added).Memberships}}
 	for _, m := range added {
 		switch g, err := (grant.Grant{Membership: &m}), m.Check(); {
 		case err != nil:
 			mistake(g, ": "+err.Error())
 		case after.IsIn(m.In, m.Member):
 			mistake(g, " would make a cycle, and so put an entity in itself")
-		case !m.InForce(after.Now) || m.Expires.Year() > 9999:
+		case !m.InForce(after.Now()) || m.Expires.Year() > 9999:
 			mistake(g, " expires at "+m.Expires.Format(time.RFC3339)+", which must be in the future, before the year 10000")
 		default:
 			memberships = append(memberships, policy.Membership{Member: m.Member, In: m.In})

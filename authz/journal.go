@@ -20,6 +20,15 @@ func hasStarted(j Journal, key string) bool {
 	return false
 }
 
+// barred returns the refusal of a host's journal that takes no such call, whatever policy says.
+func barred(j Journal) *call.Refusal {
+	if bar, ok := j.(interface{ Bars() (name, detail string) }); ok {
+		name, detail := bar.Bars()
+		return &call.Refusal{Name: name, Detail: detail}
+	}
+	return nil
+}
+
 // checkJournal lets a call that may already have run go on only if repeating it
 // is harmless, and then under its first key, which it returns.
 func checkJournal(j Journal, t *tool.Tool, d *Decision) (key string, no *call.Refusal) {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/bridle/bridle/authz/internal/call"
 	"github.com/bridle/bridle/authz/internal/gate"
 	"github.com/bridle/bridle/authz/internal/plan"
-	"github.com/bridle/bridle/authz/internal/world"
 	"github.com/bridle/bridle/internal/lang/cedarx"
 )
 
@@ -34,21 +34,34 @@ func (g *Guard) Manifest(ctx context.Context, p Principal, facts Facts) ([]Offer
 	if p.anonymous() {
 		return g.withoutSuspended(ctx, p, g.public)
 	}
-	w := g.engine.world(ctx, nil, p)
-	v, err := g.enter(&w, nil)
 	var m *manifest
+	b, err := g.bind(ctx)
 	if err == nil {
-		if m = v.manifest(facts.Trusted).Load(); m == nil || len(m.volatile) > 0 {
-			m, err = g.refresh(w, v, m, facts)
-		}
+		m, err = g.manifestOf(ctx, b, &p, &facts)
 	}
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%w: the tools of %s cannot be listed: %w", Unavailable, p.UID, err)
-	case w.State.Runtime.AnySuspended():
+	case b.state.Runtime.AnySuspended():
 		return g.withoutSuspended(ctx, p, m.offers)
 	}
 	return m.offers, nil
+}
+
+func (g *Guard) manifestOf(ctx context.Context, b *binding, p *Principal, facts *Facts) (*manifest, error) {
+	if v := b.views.Get(p.UID); v != nil && v.subject.Lasts((*call.Principal)(p), &g.engine.sources) {
+		if m := v.manifest(facts.Trusted).Load(); m != nil && len(m.volatile) == 0 {
+			return m, nil
+		}
+	}
+	c := blanks.Get().(*proposed)
+	defer c.release()
+	g.engine.setUp(ctx, &c.world, p)
+	v, err := g.enter(&c.world, b)
+	if err != nil {
+		return nil, err
+	}
+	return g.refresh(c, v, v.manifest(facts.Trusted).Load(), facts)
 }
 
 // A manifest is a view's last, for trusted conversations or for the rest.
@@ -67,18 +80,17 @@ func (v *view) manifest(trusted bool) *atomic.Pointer[manifest] {
 }
 
 // refresh returns the old manifest if it is still right, and otherwise a new one.
-func (g *Guard) refresh(w world.World, v *view, old *manifest, given Facts) (*manifest, error) {
-	facts := given.twin()
-	foresee := func(p *plan.Plan) gate.Visibility {
+// c has the world, and is otherwise only room to work in.
+func (g *Guard) refresh(c *proposed, v *view, old *manifest, given *Facts) (*manifest, error) {
+	w, facts := &c.world, &c.facts
+	given.fill(facts)
+	factsFor := func(p *plan.Plan) *call.Facts {
 		if p.Reads.Any(cedarx.KeyDone) && facts.Done == nil {
-			given.addDone(&facts)
+			given.addDone(facts)
 		}
-		return gate.Foresee(&w, p, &facts)
+		return facts
 	}
-	changed := func(before gate.Visibility) bool {
-		now := foresee(before.Plan)
-		return now.Visible != before.Visible || !slices.Equal(now.Certain, before.Certain)
-	}
+	changed := func(before gate.Visibility) bool { return !before.Holds(w, factsFor(before.Plan), &c.context) }
 	if old != nil && !slices.ContainsFunc(old.volatile, changed) {
 		return old, w.Err
 	}
@@ -87,13 +99,13 @@ func (g *Guard) refresh(w world.World, v *view, old *manifest, given Facts) (*ma
 		if t.Internal {
 			continue
 		}
-		p, err := v.plan(&w, t)
+		p, err := v.plan(w, t)
 		if err != nil {
 			return nil, err
 		}
 		seen := gate.Visibility{Visible: true}
 		if !t.Ungoverned {
-			seen = foresee(p)
+			seen = gate.Foresee(w, p, factsFor(p), &c.context)
 		}
 		if seen.Visible {
 			o := Offer(p.Offer(seen.Certain))

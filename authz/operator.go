@@ -47,16 +47,23 @@ func (e *Engine) Oversees(ctx context.Context, p Principal, action string, recor
 	}
 	// A permit that asks for an approval or a charge asks for what nobody can give here.
 	waits := func(q *policy.Policy) bool { return q.Approval != nil || q.Budget != nil && q.NamesAction(action) }
+	passes := func(requester cedar.Value) bool {
+		var v gate.Verdict
+		v.Evaluate(w, policies, operation(w, action, requester))
+		return v.Passes() && !slices.ContainsFunc(slices.Concat(v.Permits, v.Held), waits)
+	}
 	may := make([]bool, len(records))
 	for i, r := range records {
 		if len(w.Seen) > world.MaxLookups/2 {
 			w.Forget()
 		}
-		var v gate.Verdict
-		if v.Evaluate(w, policies, operation(w, action, pinRequester(w, r))); w.Err != nil {
+		may[i] = passes(pinRequester(w, r))
+		if namesake := pinNamesake(w); namesake != nil {
+			may[i] = may[i] && passes(namesake)
+		}
+		if w.Err != nil {
 			return nil, outage(w.Err)
 		}
-		may[i] = v.Passes() && !slices.ContainsFunc(slices.Concat(v.Permits, v.Held), waits)
 	}
 	return may, nil
 }
@@ -100,9 +107,25 @@ func pinRequester(w *world.World, r *audit.Record) cedar.Value {
 	return was.UID
 }
 
+// pinNamesake gives another uid to a pinned principal who has the operator's, and
+// a group, attribute or tag that the operator lacks. Under the one uid, policy
+// would see only the operator's. It returns nil for anybody else.
+func pinNamesake(w *world.World) cedar.Value {
+	operator := w.Subject.Entity
+	was, ok := w.Pinned[operator.UID]
+	adds := func(own, recorded cedar.Record) bool { return !world.Merge(own, recorded).Equal(own) }
+	lacked := func(group cedar.EntityUID) bool { return !operator.Parents.Contains(group) }
+	if !ok || !adds(operator.Attributes, was.Attributes) && !adds(operator.Tags, was.Tags) && !slices.ContainsFunc(was.Parents.Slice(), lacked) {
+		return nil
+	}
+	was.UID.ID += "\x00"
+	w.Pinned[was.UID] = was
+	return was.UID
+}
+
 // operation returns an operator's action as conditions see it. The requester may be nil.
 func operation(w *world.World, action string, requester cedar.Value) *cedarx.Env {
-	members := cedar.RecordMap{"args": cedar.Record{}, "now": cedar.Long(w.Now.Unix()), "app": w.Principal.App}
+	members := cedar.RecordMap{"args": cedar.Record{}, "now": cedar.Long(w.Now().Unix()), "app": w.Principal.App}
 	if requester != nil {
 		members["requester"] = requester
 	}
@@ -115,9 +138,9 @@ func operation(w *world.World, action string, requester cedar.Value) *cedarx.Env
 // An operatorContext is a [cedarx.Context] with no arguments.
 type operatorContext cedar.Record
 
-func (operatorContext) Arg(string) cedar.Value { return nil }
 func (c operatorContext) Record() cedar.Record { return cedar.Record(c) }
 
-// Value and Completed leave every condition on the context to cedar-go.
-func (operatorContext) Value(cedarx.Keys) cedar.Value    { return nil }
-func (operatorContext) Completed(string) cedarx.Outcomes { return 0 }
+// These leave every condition on the context to cedar-go.
+func (operatorContext) Member(cedarx.Keys, string) cedar.Value { return nil }
+func (operatorContext) Value(cedarx.Keys) cedar.Value          { return nil }
+func (operatorContext) Completed(string) cedarx.Outcomes       { return 0 }

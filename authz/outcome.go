@@ -58,7 +58,7 @@ func (g *Guard) Conclude(ctx context.Context, req Request, d *Decision, report f
 	if derived != nil {
 		req.Derive = func(context.Context, json.RawMessage) (json.RawMessage, error) { return derived, nil }
 	}
-	c := g.begin(context.WithoutCancel(ctx), req, m)
+	c := g.begin(context.WithoutCancel(ctx), &req, m)
 	c.trace = nil
 
 	// The stages run again, for the context that rules on results are judged in. If

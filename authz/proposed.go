@@ -27,6 +27,15 @@ import (
 // A proposed call is what the stages are given, with room for them to work in.
 // Nothing in it outlives the dispatch.
 type proposed struct {
+	findings
+	// The rest is written before it is read, and so is not cleared between calls.
+	room    args.Room
+	context gate.Context
+	masker  mask.Masker
+	record  audit.Record
+}
+
+type findings struct {
 	req     Request
 	mode    mode
 	facts   call.Facts
@@ -46,10 +55,6 @@ type proposed struct {
 
 	ruling  ruling
 	receipt settle.Receipt
-	room    args.Room
-	context gate.Context
-	masker  mask.Masker
-	record  audit.Record
 }
 
 // A ruling is what the stages have found, as far as the call has got.
@@ -67,10 +72,14 @@ type ruling struct {
 // blanks holds unused calls: made anew, they would be a third of a run's garbage.
 var blanks = sync.Pool{New: func() any { return new(proposed) }}
 
-func (g *Guard) begin(ctx context.Context, req Request, m mode) *proposed {
+func (g *Guard) begin(ctx context.Context, req *Request, m mode) *proposed {
 	c := blanks.Get().(*proposed)
 	c.take(req)
-	if c.mode, c.world = m, g.engine.world(ctx, nil, req.Principal); m == deciding {
+	g.engine.setUp(ctx, &c.world, &req.Principal)
+	if g.engine.opts.Audit != nil {
+		c.world.Now() // a record has the time at which its call came
+	}
+	if c.mode = m; m == deciding {
 		c.trace = new(call.Trace)
 	}
 	if len(req.Entities) > 0 {
@@ -83,9 +92,11 @@ func (c *proposed) input(a *args.Args) gate.Input {
 	return gate.Input{Args: a, Facts: &c.facts, Origins: c.origins, Filters: c.req.Filters}
 }
 
-func (c *proposed) take(req Request) {
-	c.req, c.facts, c.deriver.Func = req, req.Facts.twin(), req.Derive
-	c.args = args.Proposal{Text: req.Args, MaxBytes: req.MaxBytes, MaxDepth: req.MaxDepth, Exact: req.Exact}
+func (c *proposed) take(req *Request) {
+	c.req = *req
+	req.Facts.fill(&c.facts)
+	c.deriver.Func = req.Derive
+	c.args.Text, c.args.MaxBytes, c.args.MaxDepth, c.args.Exact = req.Args, req.MaxBytes, req.MaxDepth, req.Exact
 }
 
 // end returns the decision with its steps, and is the last use of c.
@@ -96,9 +107,17 @@ func (c *proposed) end(d *Decision) *Decision {
 		}
 		d.Steps = call.Map(*c.trace, func(s call.Step) Step { return Step(s) })
 	}
-	*c = proposed{}
-	blanks.Put(c)
+	c.release()
 	return d
+}
+
+func (c *proposed) release() {
+	seen := c.world.Seen
+	if c.findings = (findings{}); len(seen) <= 8 { // a small map is worth keeping
+		clear(seen)
+		c.world.Seen = seen
+	}
+	blanks.Put(c)
 }
 
 // maxName limits a tool's name and a key, which reach records and logs as they are given.

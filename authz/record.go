@@ -30,18 +30,18 @@ func (e *Engine) audit(ctx context.Context, r *audit.Record) error {
 	if e.opts.Audit == nil {
 		return nil
 	}
-	if err := call.Contain(func() error { return deliver(context.WithoutCancel(ctx), e.opts.Audit, r) }); err != nil {
+	if err := call.Contain(func() error { return deliver(ctx, e.opts.Audit, r) }); err != nil {
 		return fmt.Errorf("the audit sink: %w", err)
 	}
 	return nil
 }
 
-// deliver gives a sink a deadline, and a record that it may keep. A file needs neither.
+// deliver gives a sink a context with a deadline, and a record that it may keep. A file needs neither.
 func deliver(ctx context.Context, sink audit.Sink, r *audit.Record) error {
 	if file, ok := sink.(*audit.File); ok {
-		return file.Write(ctx, r)
+		return file.Write(context.Background(), r)
 	}
-	ctx, cancel := context.WithTimeout(ctx, sinkPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sinkPatience)
 	defer cancel()
 	return sink.Write(ctx, new(*r))
 }
@@ -66,7 +66,7 @@ func (g *Guard) maskPlan(s *world.State, t *tool.Tool) *mask.Plan {
 }
 
 // gatherSecrets adds the call's masked values to those of the calls around it, and
-// gives c what hides them. That stays the zero Masker if there is no tool or no record.
+// gives c what hides them. That is the zero Masker if there is no tool.
 func (g *Guard) gatherSecrets(d *Decision, c *proposed, r *ruling) {
 	if g.engine.opts.Audit == nil || c.mode == deciding {
 		return
@@ -77,8 +77,9 @@ func (g *Guard) gatherSecrets(d *Decision, c *proposed, r *ruling) {
 	if d.secrets == nil {
 		d.secrets = new(mask.Secrets)
 	}
+	c.masker = mask.Masker{}
 	if t := g.byName[c.req.Tool]; t != nil {
-		c.masker = mask.New(g.maskPlan(c.world.State, t), g.engine.opts.MaskKey, d.secrets, &c.args, r.args, c.derivations())
+		c.masker.Gather(g.maskPlan(c.world.State, t), g.engine.opts.MaskKey, d.secrets, &c.args, &r.args, c.derivations())
 	}
 }
 
@@ -123,7 +124,7 @@ func (g *Guard) describe(d *Decision, c *proposed, r *ruling) {
 		Tool: shown.Tool, Resource: shown.Resource, Detail: shown.Detail, Proposed: shown.Proposed, Arguments: shown.Arguments,
 		Rejections: shown.Rejections, Derived: shown.Derived, Given: shown.Given, Masked: shown.Masked,
 
-		Kind: audit.Decision, Time: w.Now, Key: d.Key, Run: c.facts.Run, Principal: who.principal, Ancestors: who.ancestors, Labels: c.req.Principal.labels(),
+		Kind: audit.Decision, Time: w.Now(), Key: d.Key, Run: c.facts.Run, Principal: who.principal, Ancestors: who.ancestors, Labels: c.req.Principal.labels(),
 		Action: d.Action, Result: cmp.Or(string(d.Refusal), audit.Allowed), Request: d.RequestID, Defaults: call.Map(d.Defaults, func(x Default) string { return x.Name }),
 		Policies: slices.Clone(d.Policies), Needs: r.terms(), Obligations: obligations(r.verdict.Permits),
 		Ungoverned: r.tool != nil && r.tool.Ungoverned, Nested: raw.Nested, Proposal: c.mode == proposing,

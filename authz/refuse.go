@@ -15,11 +15,15 @@ import (
 
 // newDecision writes down what the stages have found.
 func newDecision(c *proposed, r *ruling) *Decision {
-	d := &Decision{
-		Principal: c.req.Principal.UID, Tool: mask.Clip(c.req.Tool, maxName), Key: mask.Clip(c.req.Key, maxKey(&c.req)),
-		Args: r.final, Narrowed: r.args.Narrowed, Policies: r.policies(nil),
-		Rejected: call.Map(r.args.Rejected, func(x call.Rejection) Rejection { return Rejection(x) }),
+	d := new(Decision)
+	d.Principal, d.Tool, d.Key = c.req.Principal.UID, mask.Clip(c.req.Tool, maxName), mask.Clip(c.req.Key, maxKey(&c.req))
+	d.Args, d.Narrowed = r.final, r.args.Narrowed
+	if permits := r.verdict.Permits; len(permits) == 1 {
+		d.permit[0], d.Policies = permits[0].ID, d.permit[:]
+	} else {
+		d.Policies = gate.IDs(permits)
 	}
+	d.Rejected = call.Map(r.args.Rejected, func(x call.Rejection) Rejection { return Rejection(x) })
 	if d.Key == "" {
 		d.Key = ident.New()
 	}

@@ -61,7 +61,7 @@ func recordedVerdict(r *audit.Record) audit.Verdict {
 
 // undecided reports whether a call ended for a reason that is not policy's.
 func undecided(v audit.Verdict) bool {
-	return slices.Contains([]Refusal{Unavailable, Suspended, Cancelled, OutcomeUnknown}, Refusal(v.Result))
+	return slices.Contains([]Refusal{Unavailable, Suspended, Cancelled, OutcomeUnknown, "KeyReused", "RunLapsed", "RunFull"}, Refusal(v.Result))
 }
 
 func sameVerdict(a, b audit.Verdict) bool {
@@ -174,9 +174,9 @@ func recollect(r *audit.Record) (*proposed, error) {
 	}
 
 	c := new(proposed)
-	c.take(req)
+	c.take(&req)
 	recollectOrigins(c, &r.Facts)
-	c.world = world.World{Principal: call.Principal(*p), Now: r.Time, Sources: world.Sources{Memberships: grant.NewIndex(nil, memberships).Memberships}}
+	c.world = world.World{Principal: call.Principal(*p), At: r.Time, Sources: world.Sources{Memberships: grant.NewIndex(nil, memberships).Memberships}}
 	if c.args.FromUser = r.Facts.FromUser; len(r.Masked) > 0 {
 		final, proposal, rest := call.Reparse(r.Arguments), call.Reparse([]byte(r.Proposed)), value.Value{Kind: value.Object}
 		c.args.Masked = value.Value{Names: r.Masked, Items: call.Map(r.Masked, func(name string) value.Value {

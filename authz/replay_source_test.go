@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+	"testing/synctest"
 
 	"github.com/bridle/bridle/authz"
 )
@@ -30,24 +31,28 @@ func TestAReplayIsJudgedByWhatSourcesSaidThen(t *testing.T) {
 		"one that is not read": {`{"to": "a", "iban": "DE02-1203"}`, `resource.owed > 100`, "allow", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			live := newAudited(t, payWhen(then), newAccounts().options(), payAction)
-			record := live.call(annCalls("pay", c.args), nil)[0]
-			if text := live.text(); strings.Contains(c.args, "iban") && strings.Contains(text, "1203") || strings.Contains(text, `"seen":`) {
-				t.Errorf("the log shows too much: %s", text)
-			}
-			got := newAudited(t, payWhen(c.now), authz.Options{}, payAction).Replay(t.Context(), record)
-			if got.After.Result != c.result || !strings.Contains(got.Unjudged, c.unjudged) {
-				t.Errorf("got %+v", got)
-			}
+			synctest.Test(t, func(t *testing.T) { // the real clock could spell the masked digits
+				live := newAudited(t, payWhen(then), newAccounts().options(), payAction)
+				record := live.call(annCalls("pay", c.args), nil)[0]
+				if text := live.text(); strings.Contains(c.args, "iban") && strings.Contains(text, "1203") || strings.Contains(text, `"seen":`) {
+					t.Errorf("the log shows too much: %s", text)
+				}
+				got := newAudited(t, payWhen(c.now), authz.Options{}, payAction).Replay(t.Context(), record)
+				if got.After.Result != c.result || !strings.Contains(got.Unjudged, c.unjudged) {
+					t.Errorf("got %+v", got)
+				}
+			})
 		})
 	}
 }
 
 func TestAMaskIsFoundHoweverItsKeyIsEscaped(t *testing.T) {
-	action := payAction
-	action.Parameters = json.RawMessage(strings.ReplaceAll(string(action.Parameters), "x-mask", `x\u002dmask`))
-	a := newAudited(t, payWhen("true"), newAccounts().options(), action)
-	if a.call(annCalls("pay", `{"to": "a", "iban": "GB29-6016"}`), nil); strings.Contains(a.text(), "6016") || !strings.Contains(a.text(), "[redacted]") {
-		t.Error(a.text())
-	}
+	synctest.Test(t, func(t *testing.T) { // the real clock could spell the masked digits
+		action := payAction
+		action.Parameters = json.RawMessage(strings.ReplaceAll(string(action.Parameters), "x-mask", `x\u002dmask`))
+		a := newAudited(t, payWhen("true"), newAccounts().options(), action)
+		if a.call(annCalls("pay", `{"to": "a", "iban": "GB29-6016"}`), nil); strings.Contains(a.text(), "6016") || !strings.Contains(a.text(), "[redacted]") {
+			t.Error(a.text())
+		}
+	})
 }

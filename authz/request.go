@@ -79,16 +79,14 @@ type Done struct {
 	Resource cedar.EntityUID `json:"resource"`
 }
 
-// twin returns the facts as the stages take them.
-func (f Facts) twin() call.Facts {
-	return call.Facts{
-		Known: f.Known, Run: f.Run, Trusted: f.Trusted, Strayed: f.Seen.inner().HasStrayed(f.Known, f.Trusted),
-		Completed: f.Completed, CompletedSince: f.CompletedSince, UserMessages: f.UserMessages,
-	}
+// fill gives twin the facts as the stages take them.
+func (f *Facts) fill(twin *call.Facts) {
+	twin.Known, twin.Run, twin.Trusted, twin.Strayed = f.Known, f.Run, f.Trusted, f.Seen.inner().HasStrayed(f.Known, f.Trusted)
+	twin.Completed, twin.CompletedSince, twin.UserMessages = f.Completed, f.CompletedSince, f.UserMessages
 }
 
 // addDone completes a twin. Few policies read it, and so few calls pay for the copy.
-func (f Facts) addDone(twin *call.Facts) {
+func (f *Facts) addDone(twin *call.Facts) {
 	convert := func(d Done) call.Done { return call.Done(d) }
 	twin.Done, twin.DoneSince = call.Map(f.Done, convert), call.Map(f.DoneSince, convert)
 }

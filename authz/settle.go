@@ -15,34 +15,34 @@ import (
 	"github.com/bridle/bridle/internal/lang/policy"
 )
 
-// settle gets the approvals and reserves the budgets that the final call needs,
-// and notes in d the request that it rests on.
-func (g *Guard) settle(d *Decision, c *proposed, r *ruling) (none settle.Receipt, no *call.Refusal) {
+// settle gets the approvals and reserves the budgets that the final call needs. It
+// notes in d the request that it rests on, and in receipt what it took.
+func (g *Guard) settle(d *Decision, c *proposed, r *ruling, receipt *settle.Receipt) (no *call.Refusal) {
 	e, w, t := g.engine, &c.world, r.tool
 	needs := approval.Needs(t, r.verdict.Held)
 	asks := needs != nil || c.req.Approval != ""
 	budgeted := len(r.verdict.Held) > 0 || slices.ContainsFunc(r.verdict.Permits, (*policy.Policy).Spends)
 	switch {
 	case needs != nil && c.req.Parent != nil:
-		return none, call.Denied(gate.IDs(r.verdict.Held)...)
+		return call.Denied(gate.IDs(r.verdict.Held)...)
 	case asks, budgeted, r.plan.Spends:
 	case !t.Destructive || c.req.Principal.anonymous():
-		return none, nil
+		return nil
 	default: // another set may have asked to confirm it
 		if decided, err := approval.AnyDecided(w.Ctx, e.store); !decided {
-			return none, call.Failed(err)
+			return call.Failed(err)
 		}
 	}
 
 	s := &settle.Call{Principal: d.Principal, Host: w.Principal.Host, Key: d.Key, Digest: d.Digest(), Repeatable: t.Repeatable(), Trying: c.mode == deciding, Spending: c.mode == running}
 	if !asks && !budgeted {
 		// Such a call takes no lock, unless a denial is to be judged by the store's clock.
-		switch last, err := approval.Latest(w.Ctx, e.store, s.Host, s.Digest, w.Now); {
+		switch last, err := approval.Latest(w.Ctx, e.store, s.Host, s.Digest, w.Now()); {
 		case last != nil && last.Status == approval.Denied:
 		case err != nil || !r.plan.Spends || t.ReadOnly || c.req.Key == "":
-			return none, call.Failed(err)
+			return call.Failed(err)
 		default:
-			return none, settle.CheckKey(w.Ctx, e.store, s)
+			return settle.CheckKey(w.Ctx, e.store, s)
 		}
 	}
 	at := func(path string) ([]value.Value, bool) {
@@ -53,33 +53,33 @@ func (g *Guard) settle(d *Decision, c *proposed, r *ruling) (none settle.Receipt
 		return values, ok
 	}
 	if s.Charges, no = budget.Price(w, &r.verdict, at); no != nil {
-		return none, no
+		return no
 	}
 	if asks {
 		options := e.approvals.For(r.verdict.Held)
 		draft := approval.Draft(w, r.plan, c.input(&r.args), &r.verdict, options)
 		if w.Err != nil {
-			return none, call.Failed(w.Err)
+			return call.Failed(w.Err)
 		}
 		draft.Args, draft.Digest, draft.Key, draft.Masked = d.Args, s.Digest, d.Key, g.maskPlan(w.State, t).Hides()
 		// A conversation can wait again, as a separate executor cannot.
 		s.Claim = &approval.Claim{Draft: draft, Named: c.req.Approval, CanWait: c.facts.Known && !c.req.Exact, Trying: s.Trying, Options: options}
 	}
 
-	receipt, no := settle.Take(w, e.store, s)
-	if d.RequestID = receipt.Request; no != nil && (no.Cause != nil || no.Name == call.BudgetExceeded) {
-		return none, no
+	taken, no := settle.Take(w, e.store, s)
+	if d.RequestID = taken.Request; no != nil && (no.Cause != nil || no.Name == call.BudgetExceeded) {
+		return no
 	}
-	if c.trace != nil {
+	if *receipt = taken; c.trace != nil {
 		s.Explain(c.trace)
 	}
 	if asks && s.Claim.Draft.ID != "" {
 		e.tell(w.Ctx, "new", e.opts.Approvals.OnRequest, s.Claim.Draft)
 	}
 	if receipt.Took() {
-		no = call.Failed(e.recordSpend(w.Ctx, d, c, &receipt, "spend"))
+		no = call.Failed(e.recordSpend(w.Ctx, d, c, receipt, "spend"))
 	}
-	return receipt, no
+	return no
 }
 
 // giveBack returns what a call took: all of it for "undo", when the call does not

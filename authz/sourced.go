@@ -26,7 +26,7 @@ func describeSourced(w *world.World, read map[string]bool) (entities []audit.Ent
 		if w.Sources.Entities[uid.Type] == nil || uid == w.Principal.UID {
 			continue
 		}
-		e := describeEntity(*found, w.State.Dir.Entities[uid], w.Granted(uid), read)
+		e := describeEntity(found, w.State.Dir.Entities[uid], w.Granted(uid), read)
 		size := len(e.UID) + len(e.Attributes) + len(e.Tags) + 64
 		for _, names := range [...][]string{e.Parents, e.Unread} {
 			for _, name := range names {

@@ -116,9 +116,9 @@ func (e *Engine) Suspended(ctx context.Context, p Principal, tools ...string) (b
 		groups = append(world.Groups(w.Subject.Lineage), p.UID)
 	}
 	stopped := func(t *tool.Tool) bool {
-		return slices.Contains(tools, t.Tool) && state.Runtime.Suspended(w.Now, nil, t.Tool, state.Action(t.ID).Groups)
+		return slices.Contains(tools, t.Tool) && state.Runtime.Suspended(w.Now(), nil, t.Tool, state.Action(t.ID).Groups)
 	}
-	return state.Runtime.Halted(w.Now, groups) || slices.ContainsFunc((&declaration{engine: e}).allTools(), stopped), nil
+	return state.Runtime.Halted(w.Now(), groups) || slices.ContainsFunc((&declaration{engine: e}).allTools(), stopped), nil
 }
 
 // likelySlip says why a suspension's name may be a slip, or returns "".

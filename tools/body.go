@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/base/value"
 	"github.com/bridle/bridle/internal/run/frame"
 )
 
@@ -22,10 +23,9 @@ const (
 // A body is an allowed call, running.
 type body[D any] struct {
 	frame.Frame
-	set      *Set[D]
-	tool     *Tool[D]
-	deps     D
-	decision *authz.Decision
+	set  *Set[D]
+	tool *Tool[D]
+	deps D
 	// These hold what a call with none nested in it has done.
 	completed [1]string
 	done      [1]authz.Done
@@ -34,7 +34,7 @@ type body[D any] struct {
 // run runs the tool within its time limit, and writes down how it ended.
 func (b *body[D]) run(r *Result) authz.Outcome {
 	timeout := cmp.Or(b.tool.timeout, b.set.opts.Timeout)
-	b.Key, b.Dispatcher, b.Detached, b.Idempotent = b.decision.Key, b, !b.tool.action.ReadOnly, b.tool.action.Idempotent
+	b.Dispatcher, b.Detached, b.Idempotent = b, !b.tool.action.ReadOnly, b.tool.action.Idempotent
 	b.Limit = time.Now().Add(cmp.Or(timeout, defaultTimeout))
 	if b.tool.action.Untrusted {
 		b.Learn(true, nil)
@@ -47,7 +47,11 @@ func (b *body[D]) run(r *Result) authz.Outcome {
 	case timeout > 0:
 		r.Output, err = b.supervise()
 	default:
-		r.Output, err = b.call(&b.Frame, 0)
+		var values []value.Value
+		if len(b.set.opts.Middleware) == 0 { // or the body might outlive the loan
+			values = value.Borrow(b.Decision)
+		}
+		r.Output, err = b.call(&b.Frame, 0, values)
 	}
 	return b.ended(r, err)
 }
@@ -61,9 +65,9 @@ func (b *body[D]) ended(r *Result, err error) authz.Outcome {
 	if r.Completed == nil {
 		r.Completed, r.Done = b.completed[:0], b.done[:0]
 	}
-	r.Completed, r.Done = append(r.Completed, b.decision.Action), append(r.Done, authz.Done{Action: b.decision.Action, Resource: b.decision.Resource})
+	r.Completed, r.Done = append(r.Completed, b.Decision.Action), append(r.Done, authz.Done{Action: b.Decision.Action, Resource: b.Decision.Resource})
 	outcome := authz.Outcome{Untrusted: r.Untrusted, Size: r.Output.size()}
-	if b.decision.Filtered || b.decision.Seen != nil {
+	if b.Decision.Filtered || b.Decision.Seen != nil {
 		outcome.Result = r.Output.forPolicy()
 	}
 	return outcome
@@ -77,7 +81,7 @@ func (b *body[D]) depth() (n int) {
 }
 
 // call runs the middleware from the i'th on, and then the tool.
-func (b *body[D]) call(ctx context.Context, i int) (out Output, err error) {
+func (b *body[D]) call(ctx context.Context, i int, values []value.Value) (out Output, err error) {
 	defer func() {
 		if v := recover(); v != nil {
 			out, err = Output{}, newPanic(v)
@@ -85,9 +89,9 @@ func (b *body[D]) call(ctx context.Context, i int) (out Output, err error) {
 	}()
 	middleware := b.set.opts.Middleware
 	if i == len(middleware) {
-		return b.tool.body(ctx, b.deps, b.decision.Args)
+		return b.tool.body(ctx, b.deps, b.Decision.Args, values)
 	}
-	out, err = middleware[i](ctx, b.decision, func(ctx context.Context) (Output, error) { return b.call(ctx, i+1) })
+	out, err = middleware[i](ctx, b.Decision, func(ctx context.Context) (Output, error) { return b.call(ctx, i+1, nil) })
 	if err != nil {
 		return out, err
 	}
@@ -100,7 +104,7 @@ func (b *body[D]) supervise() (Output, error) {
 	err, done := errExited, make(chan struct{})
 	go func() {
 		defer close(done)
-		out, err = b.call(&b.Frame, 0)
+		out, err = b.call(&b.Frame, 0, nil)
 	}()
 	select {
 	case <-done:
@@ -128,7 +132,7 @@ func (b *body[D]) failed(r *Result, err error) authz.Outcome {
 	outcome := authz.Outcome{Err: err, NoEffect: own && errors.Is(err, ErrNoEffect)}
 
 	late, stopped := !time.Now().Before(b.Limit), interrupted(err)
-	if b.decision.Filtered {
+	if b.Decision.Filtered {
 		r.Output, err, isNested = Output{}, withheld{err}, false
 	}
 	switch {
@@ -142,7 +146,7 @@ func (b *body[D]) failed(r *Result, err error) authz.Outcome {
 		return outcome
 	}
 
-	failure := &FailedError{Tool: b.decision.Tool, Err: err}
+	failure := &FailedError{Tool: b.Decision.Tool, Err: err}
 	r.Err = failure
 	if !b.tool.action.ReadOnly && !outcome.NoEffect && (late || stopped) {
 		failure.Err = fmt.Errorf("%w: %w", authz.OutcomeUnknown, err)
@@ -158,7 +162,7 @@ func (b *body[D]) failed(r *Result, err error) authz.Outcome {
 // log reports a failure in full. One that the tool wrote for the model, such as
 // "no such order", is part of its ordinary work.
 func (b *body[D]) log(failure *FailedError) {
-	level, attrs := slog.LevelError, []slog.Attr{slog.String("tool", failure.Tool), slog.String("key", b.Key), slog.Any("error", failure.Err)}
+	level, attrs := slog.LevelError, []slog.Attr{slog.String("tool", failure.Tool), slog.String("key", b.Decision.Key), slog.Any("error", failure.Err)}
 	if _, told := errors.AsType[toldError](failure); told && !errors.Is(failure, authz.OutcomeUnknown) {
 		level = slog.LevelInfo
 	}

@@ -89,56 +89,43 @@ type Result struct {
 
 // Call takes one call through every step. A refusal or a failure is a Result
 // like any other, worded for the model.
-func (s *Set[D]) Call(ctx context.Context, deps D, c Call) Result {
-	p, err := s.Identify(ctx, deps)
-	if err != nil {
+func (s *Set[D]) Call(ctx context.Context, deps D, c Call) (r Result) {
+	var req authz.Request
+	if err := s.identifyInto(ctx, deps, &req.Principal); err != nil {
 		s.opts.Logger.WarnContext(ctx, "a call is made for nobody", "error", err)
 	}
-	if !c.Owner.IsZero() && p.UID != c.Owner {
-		p = authz.Principal{}
+	if !c.Owner.IsZero() && req.Principal.UID != c.Owner {
+		req.Principal = authz.Principal{}
 	}
-	return s.dispatch(ctx, deps, p, &c, false)
+	s.dispatch(ctx, deps, &c, &req, &r)
+	return r
 }
 
-// dispatch is the one path of every call. invoked is set when another tool's
-// code, rather than a model, makes it.
-func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Call, invoked bool) Result {
+// dispatch is the one path of every call. req comes with the principal, and with
+// Internal set if another tool's code, rather than a model, makes the call.
+func (s *Set[D]) dispatch(ctx context.Context, deps D, c *Call, req *authz.Request, r *Result) {
 	current, outer := s.current.Load(), frame.From(ctx)
-	req := s.request(current, deps, p, c)
-	req.Internal = invoked
+	t := current.byName[c.Name]
+	s.describe(req, t, deps, c)
 	var hosted *frame.Hosted
 	if outer != nil {
 		if host, ok := ctx.Value(frame.HostKey{}).(frame.Host); ok && c.Journal == nil { // a sub-agent brings its own
 			hosted = &frame.Hosted{Host: host, Guest: outer}
 			req.Journal = hosted
 		}
-		req.Parent, req.Journal = outer.Decision, frame.Fenced(ctx, req.Journal, !invoked)
+		req.Parent, req.Journal = outer.Decision, frame.Fenced(ctx, req.Journal, !req.Internal)
 	}
-	var r Result
-	switch c.Mode {
-	case Run:
-		r.Decision = current.guard.Do(ctx, req, func(d *authz.Decision) authz.Outcome {
-			b := &body[D]{set: s, tool: current.byName[c.Name], deps: deps, decision: d}
-			b.Caller, b.Principal, b.Inherited, b.Decision = ctx, p, c.Facts, d
+	if c.Mode == Run {
+		r.Decision = current.guard.Do(ctx, *req, func(d *authz.Decision) authz.Outcome {
+			b := new(body[D])
+			b.set, b.tool, b.deps, b.Caller, b.Decision = s, t, deps, ctx, d
+			b.Principal = req.Principal
+			b.Inherited = req.Facts
 			b.See(d.Seen)
-			return b.run(&r)
+			return b.run(r)
 		})
-	case Spend:
-		req.Exact = !c.Reported
-		r.Decision = current.guard.Do(ctx, req, nil)
-	case Cancel:
-		ended, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		cancel()
-		r.Decision = current.guard.Do(ended, req, nil)
-	case Propose:
-		r.Decision = current.guard.Propose(ctx, req)
-	case Decide:
-		r.Decision = current.guard.Decide(ctx, req)
-	default:
-		r.Decision = &authz.Decision{
-			Refusal: authz.ValidationFailed, Detail: fmt.Sprintf("Call.Mode is %d, which is no mode, so nothing was done.", c.Mode),
-			Principal: p.UID, Tool: c.Name, Key: c.Key,
-		}
+	} else {
+		r.Decision = withoutBody(ctx, current.guard, c, req)
 	}
 	r.takeDecision()
 	if outer != nil {
@@ -148,20 +135,40 @@ func (s *Set[D]) dispatch(ctx context.Context, deps D, p authz.Principal, c *Cal
 	if hosted != nil {
 		hosted.End(r.Err)
 	}
-	s.opts.report(&r)
-	return r
+	s.opts.report(r)
 }
 
-func (s *Set[D]) request(current *snapshot[D], deps D, p authz.Principal, c *Call) authz.Request {
-	req := authz.Request{
-		Principal: p, Tool: c.Name, Args: c.Args, Facts: c.Facts, Key: c.Key, Approval: c.Approval, Journal: c.Journal,
-		Derive: c.Derive, Entities: c.Entities, Filters: c.Reported || c.Mode == Run || c.Mode == Decide,
-		MaxBytes: s.opts.MaxArgumentBytes, MaxDepth: s.opts.MaxArgumentDepth,
+// withoutBody decides a call in any mode but Run.
+func withoutBody(ctx context.Context, guard *authz.Guard, c *Call, req *authz.Request) *authz.Decision {
+	switch c.Mode {
+	case Spend:
+		req.Exact = !c.Reported
+	case Cancel:
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(context.WithoutCancel(ctx))
+		cancel()
+	case Propose:
+		return guard.Propose(ctx, *req)
+	case Decide:
+		return guard.Decide(ctx, *req)
+	default:
+		return &authz.Decision{
+			Refusal: authz.ValidationFailed, Detail: fmt.Sprintf("Call.Mode is %d, which is no mode, so nothing was done.", c.Mode),
+			Principal: req.Principal.UID, Tool: c.Name, Key: c.Key,
+		}
 	}
-	if t := current.byName[c.Name]; t != nil && t.derive != nil {
+	return guard.Do(ctx, *req, nil)
+}
+
+// describe puts a call in a request. t is nil if there is no such tool.
+func (s *Set[D]) describe(req *authz.Request, t *Tool[D], deps D, c *Call) {
+	req.Tool, req.Args, req.Key, req.Approval, req.Journal = c.Name, c.Args, c.Key, c.Approval, c.Journal
+	req.Facts = c.Facts
+	req.Derive, req.Entities, req.Filters = c.Derive, c.Entities, c.Reported || c.Mode == Run || c.Mode == Decide
+	req.MaxBytes, req.MaxDepth = s.opts.MaxArgumentBytes, s.opts.MaxArgumentDepth
+	if t != nil && t.derive != nil {
 		req.Derive = s.deriver(t, deps)
 	}
-	return req
 }
 
 // takeDecision leaves in r no more than its decision lets be seen.
@@ -190,10 +197,12 @@ func (s *Set[D]) Report(ctx context.Context, deps D, c Call, d *authz.Decision, 
 	default:
 		// A tool that has since been withdrawn is taken for a write that reads outsiders' text.
 		t := cmp.Or(current.byName[c.Name], &Tool[D]{action: authz.Action{Untrusted: true}})
+		req := authz.Request{Principal: p}
 		c.Reported = true
-		current.guard.Conclude(ctx, s.request(current, deps, p, &c), d, func(d *authz.Decision) authz.Outcome {
-			b := &body[D]{set: s, tool: t, decision: d}
-			b.Caller, b.Key, b.Limit = context.WithoutCancel(ctx), d.Key, time.Now().Add(defaultTimeout)
+		s.describe(&req, t, deps, &c)
+		current.guard.Conclude(ctx, req, d, func(d *authz.Decision) authz.Outcome {
+			b := &body[D]{set: s, tool: t}
+			b.Caller, b.Decision, b.Limit = context.WithoutCancel(ctx), d, time.Now().Add(defaultTimeout)
 			if b.Learn(t.action.Untrusted, nil); failure == nil {
 				r.Output, failure = out.compact()
 			}
@@ -236,7 +245,7 @@ func Principal(ctx context.Context) (authz.Principal, error) {
 // the same when the call is repeated, so pass it on as an idempotency key.
 func Key(ctx context.Context) string {
 	if f := frame.From(ctx); f != nil {
-		return f.Key
+		return f.Decision.Key
 	}
 	return ""
 }

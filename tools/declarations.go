@@ -19,6 +19,7 @@ import (
 	"github.com/bridle/bridle/internal/base/safetext"
 	"github.com/bridle/bridle/internal/base/suggest"
 	"github.com/bridle/bridle/internal/base/textfile"
+	"github.com/bridle/bridle/internal/base/value"
 	"github.com/bridle/bridle/internal/lang/policy"
 )
 
@@ -98,7 +99,7 @@ func declarationsMistake(text []byte, err error) (line int, cause string) {
 // FromActions returns a set of tools that have no bodies, for every [Mode] but
 // [Run]. Its deps are the principal itself.
 func FromActions(engine *authz.Engine, actions []authz.Action, opts *SetOptions) (*Set[authz.Principal], error) {
-	absent := func(context.Context, authz.Principal, json.RawMessage) (Output, error) {
+	absent := func(context.Context, authz.Principal, json.RawMessage, []value.Value) (Output, error) {
 		return Output{}, Errorf("It is only declared here (%w).", ErrNoEffect)
 	}
 	list := make([]Tool[authz.Principal], len(actions))

@@ -8,8 +8,7 @@ import (
 	"reflect"
 	"time"
 
-	strictjson "github.com/go-json-experiment/json"
-
+	"github.com/bridle/bridle/internal/base/value"
 	"github.com/bridle/bridle/internal/lang/schema"
 	"github.com/bridle/bridle/internal/run/frame"
 )
@@ -28,17 +27,20 @@ func Derive[D, In, Out any](t Tool[D], fn func(context.Context, D, In) (Out, err
 	if fn == nil {
 		t.err = errors.New("it has no function for its derived values")
 	}
-	reading, writing := schema.Numbers[In](), asEncodingJSON[Out]()
-	t.derive = func(ctx context.Context, deps D, args json.RawMessage) (json.RawMessage, error) {
-		var in In
-		if err := schema.Unmarshal(args, &in, reading); err != nil {
+	arguments, result := codecOf[In](), codecOf[Out]()
+	if t.in != reflect.TypeFor[In]() {
+		arguments.flat = nil // the values are not parallel to its fields
+	}
+	t.derive = func(ctx context.Context, deps D, args json.RawMessage, values []value.Value) (json.RawMessage, error) {
+		in, err := arguments.read(args, values)
+		if err != nil {
 			return nil, Errorf("The arguments do not fit the tool: %w", err)
 		}
 		out, err := fn(ctx, deps, in)
 		if err != nil {
 			return nil, err
 		}
-		return strictjson.Marshal(&out, writing)
+		return result.write(&out)
 	}
 	return t
 }
@@ -57,6 +59,6 @@ func (s *Set[D]) deriver(t *Tool[D], deps D) func(context.Context, json.RawMessa
 	return func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
 		timed := &frame.Timed{Caller: ctx, Limit: time.Now().Add(cmp.Or(t.timeout, s.opts.Timeout, defaultTimeout))}
 		defer timed.Cancel()
-		return t.derive(timed, deps, args)
+		return t.derive(timed, deps, args, value.Borrow(ctx))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/bridle/bridle/authz"
@@ -136,32 +137,34 @@ func TestAnApprovalIsForTheDerivedValues(t *testing.T) {
 }
 
 func TestDerivedValuesAreRecordedMaskedAndReplayed(t *testing.T) {
-	type total struct {
-		Total int `json:"total"`
-	}
-	plain := tools.Derive(echo[purchase](tools.Options{}), func(_ context.Context, _ authz.Principal, p purchase) (total, error) { return total{10 * p.Count}, nil })
-	for name, c := range map[string]struct {
-		tool             tool
-		recorded, replay string
-	}{
-		"plain":  {plain, `{"total":20}`, "AuthzDenied"},
-		"masked": {(&store{price: 10}).tool(), `{"total":20,"rate":2,"iban":"[redacted]"}`, ""},
-	} {
-		log, few := new(audit.Memory), bounds(`id: few, argument: count, maximum: 3, default: 2, on_reject: refill`)
-		live := world{policies: permitAll, grants: few, engine: authz.Options{Audit: log}}.set(t, c.tool)
-		call(t, live, "t", `{"doc": "mine", "count": 5}`)
-		record := log.Records()[0]
-		if text, _ := json.Marshal(record); string(record.Derived) != c.recorded || strings.Contains(string(text), "1203") {
-			t.Errorf("%s: %s", name, text)
+	synctest.Test(t, func(t *testing.T) { // the real clock could spell the masked digits
+		type total struct {
+			Total int `json:"total"`
 		}
-		next, err := world{policies: permitAll + `forbid (principal, action, resource) when { context.derived.total == 20 };`, grants: few}.load(t).Declare(live.Actions())
-		if err != nil {
-			t.Fatal(err)
+		plain := tools.Derive(echo[purchase](tools.Options{}), func(_ context.Context, _ authz.Principal, p purchase) (total, error) { return total{10 * p.Count}, nil })
+		for name, c := range map[string]struct {
+			tool             tool
+			recorded, replay string
+		}{
+			"plain":  {plain, `{"total":20}`, "AuthzDenied"},
+			"masked": {(&store{price: 10}).tool(), `{"total":20,"rate":2,"iban":"[redacted]"}`, ""},
+		} {
+			log, few := new(audit.Memory), bounds(`id: few, argument: count, maximum: 3, default: 2, on_reject: refill`)
+			live := world{policies: permitAll, grants: few, engine: authz.Options{Audit: log}}.set(t, c.tool)
+			call(t, live, "t", `{"doc": "mine", "count": 5}`)
+			record := log.Records()[0]
+			if text, _ := json.Marshal(record); string(record.Derived) != c.recorded || strings.Contains(string(text), "1203") {
+				t.Errorf("%s: %s", name, text)
+			}
+			next, err := world{policies: permitAll + `forbid (principal, action, resource) when { context.derived.total == 20 };`, grants: few}.load(t).Declare(live.Actions())
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := next.Replay(t.Context(), record); got.After.Result != c.replay || (got.Unjudged == "") != (c.replay != "") {
+				t.Errorf("%s: %+v", name, got)
+			}
 		}
-		if got := next.Replay(t.Context(), record); got.After.Result != c.replay || (got.Unjudged == "") != (c.replay != "") {
-			t.Errorf("%s: %+v", name, got)
-		}
-	}
+	})
 }
 
 func TestPathsIntoArguments(t *testing.T) {

@@ -135,9 +135,9 @@ func (v Verbosity) envelope(o object, d *authz.Decision, guidance string) object
 		o, guidance = o.text("guidance", guidance), ""
 	}
 	if served {
-		o = o.text("decision", "allow")
+		o = append(o.key("decision"), `"allow"`...)
 	} else {
-		o = o.text("decision", "deny")
+		o = append(o.key("decision"), `"deny"`...)
 	}
 	if v >= Verbose && !d.Principal.IsZero() {
 		o = o.text("principal", cedarx.Spell(d.Principal))

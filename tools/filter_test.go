@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/cedar-policy/cedar-go"
 	"pgregory.net/rapid"
@@ -253,4 +255,17 @@ func BenchmarkFilter(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestARuleOnResultsSeesTheTimeOfTheDecision(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := doing("t", tools.Options{}, func(context.Context) (tools.Output, error) {
+			time.Sleep(2 * time.Second)
+			return tools.Output{JSON: []byte(`[` + strconv.FormatInt(time.Now().Unix()-2, 10) + `]`)}, nil
+		})
+		r := call(t, world{policies: permitAll + hide(`@hide_rows("")`, "context.row - context.now == 0")}.set(t, slow), "t", "")
+		if !strings.HasPrefix(r.Text, `{"result":[]`) {
+			t.Errorf("the row with the decision's time is shown: %s", r.Text)
+		}
+	})
 }

@@ -44,17 +44,22 @@ func (b *body[D]) invoke(ctx context.Context, c *Call) Result {
 	if tool != nil {
 		name = c.Name
 	}
-	c.Key = b.Key + "." + name + "." + strconv.Itoa(b.Next(name))
+	c.Key = b.Decision.Key + "." + name + "." + strconv.Itoa(b.Next(name))
 
 	if !b.Live() {
 		// It is refused for what it is, which is nobody's, and not as cancelled.
-		return b.set.dispatch(context.WithoutCancel(ctx), b.deps, authz.Principal{}, c, true)
+		return b.dispatch(context.WithoutCancel(ctx), authz.Principal{}, c)
 	}
 	host, inRun := ctx.Value(frame.HostKey{}).(frame.Host)
 	if inRun && tool != nil && !tool.action.ReadOnly && !tool.action.Idempotent && b.MayRepeat() {
 		return b.invokeOnce(ctx, host, c)
 	}
-	return b.set.dispatch(ctx, b.deps, b.Principal, c, true)
+	return b.dispatch(ctx, b.Principal, c)
+}
+
+func (b *body[D]) dispatch(ctx context.Context, p authz.Principal, c *Call) (r Result) {
+	b.set.dispatch(ctx, b.deps, c, &authz.Request{Principal: p, Internal: true}, &r)
+	return r
 }
 
 // invokeOnce makes a write unless an earlier attempt at the outer call made it, or may have.
@@ -67,9 +72,9 @@ func (b *body[D]) invokeOnce(ctx context.Context, host frame.Host, c *Call) Resu
 		return Result{Decision: &authz.Decision{Tool: c.Name, Key: c.Key}, Output: Output{JSON: []byte(earlier.JSON), Parts: earlier.Parts}}
 	default:
 		c.Journal = unknownKey(c.Key)
-		return b.set.dispatch(ctx, b.deps, b.Principal, c, true)
+		return b.dispatch(ctx, b.Principal, c)
 	}
-	r := b.set.dispatch(ctx, b.deps, b.Principal, c, true)
+	r := b.dispatch(ctx, b.Principal, c)
 	if r.Err == nil {
 		host.Remember(&b.Frame, c.Key, &frame.Write{Args: args, JSON: string(r.Output.JSON), Parts: r.Output.Parts, Untrusted: r.Untrusted, Completed: r.Completed, Done: r.Done})
 	} else if !errors.Is(r.Err, authz.OutcomeUnknown) {

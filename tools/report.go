@@ -15,7 +15,7 @@ import (
 
 // report words a result for the model.
 func (o *SetOptions) report(r *Result) {
-	var buffer [1024]byte
+	var buffer [512]byte
 	text, decision, guidance := append(object(buffer[:0]), '{'), r.Decision, ""
 	var start, end int
 	addEnvelope := func() {

@@ -221,23 +221,29 @@ func (s *Set[D]) ReadOnly(name string) bool {
 
 // Identify returns the principal that deps belong to. An error wraps [authz.NoContext].
 func (s *Set[D]) Identify(ctx context.Context, deps D) (p authz.Principal, err error) {
+	err = s.identifyInto(ctx, deps, &p)
+	return p, err
+}
+
+func (s *Set[D]) identifyInto(ctx context.Context, deps D, p *authz.Principal) (err error) {
 	defer func() {
 		if v := recover(); v != nil {
 			err = newPanic(v)
 		}
 		if err != nil {
-			p, err = authz.Principal{}, fmt.Errorf("%w: the caller cannot be identified: %w", authz.NoContext, err)
+			*p, err = authz.Principal{}, fmt.Errorf("%w: the caller cannot be identified: %w", authz.NoContext, err)
 		}
 	}()
-	return s.identify(ctx, deps)
+	*p, err = s.identify(ctx, deps)
+	return err
 }
 
 // Manifest returns the tools to show to a model that acts for deps: those that
 // some arguments could get past policy, each with this user's defaults and
 // bounds in its schema. The slice is shared, so do not change it.
 func (s *Set[D]) Manifest(ctx context.Context, deps D, facts authz.Facts) ([]model.Tool, error) {
-	p, err := s.Identify(ctx, deps)
-	if err != nil {
+	var p authz.Principal
+	if err := s.identifyInto(ctx, deps, &p); err != nil {
 		return nil, err
 	}
 	current := s.current.Load()

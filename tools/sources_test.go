@@ -145,3 +145,50 @@ func TestTheLogHintsOnceAtWiringThatDeniesEverything(t *testing.T) {
 		}
 	}
 }
+
+func TestAPolicyOnTheRunDoesNotFreezeOneOnASource(t *testing.T) {
+	var open bool
+	gates := func(_ context.Context, _ authz.Principal, uid cedar.EntityUID) (cedar.Entity, bool, error) {
+		return cedar.Entity{UID: uid, Attributes: cedar.NewRecord(cedar.RecordMap{"open": cedar.Boolean(open)})}, true, nil
+	}
+	const afterLook = `context.run has completed && context.run.completed.contains("t")`
+	for name, policies := range map[string]string{
+		"apart":        `permit (principal, action, resource) when { Gate::"g".open }; forbid (principal, action, resource) unless { ` + afterLook + ` };`,
+		"asked later":  `permit (principal, action, resource) when { ` + afterLook + ` && Gate::"g".open };`,
+		"beside a set": permitAll + `forbid (principal, action, resource) unless { ` + afterLook + ` && Gate::"g".open };`,
+	} {
+		s := world{policies: policies, engine: authz.Options{Entities: map[cedar.EntityType]authz.EntitySource{"Gate": gates}}}.set(t, echo[struct{}](tools.Options{}))
+		for _, state := range []int{0, 1, 3, 1, 3, 2, 0, 2, 3} {
+			facts := authz.Facts{Known: true}
+			if open = state&1 != 0; state&2 != 0 {
+				facts.Completed = []string{"t"}
+			}
+			if visible := shown(t, s, ann, facts) == "t"; visible != (state == 3) {
+				t.Errorf("%s: with the gate open %t and %v completed, visible is %t", name, open, facts.Completed, visible)
+			}
+		}
+	}
+}
+
+func TestEachAncestorOfAWideHierarchyWithCyclesIsAskedForOnce(t *testing.T) {
+	const size = 40
+	asked := 0
+	ring := func(_ context.Context, _ authz.Principal, uid cedar.EntityUID) (cedar.Entity, bool, error) {
+		asked++
+		var parents []cedar.EntityUID
+		for n := range min(len(uid.ID)+3, size) {
+			parents = append(parents, cedar.NewEntityUID("Resource", cedar.String(strings.Repeat("t", n+1))))
+		}
+		if len(uid.ID) == size {
+			parents = append(parents, admin)
+		}
+		return cedar.Entity{UID: uid, Parents: cedar.NewEntityUIDSet(parents...)}, true, nil
+	}
+	s := world{
+		policies: `permit (principal, action, resource in Role::"admin");`,
+		engine:   authz.Options{Entities: map[cedar.EntityType]authz.EntitySource{"Resource": ring}},
+	}.set(t, echo[struct{}](tools.Options{}))
+	if r := call(t, s, "t", ""); r.Err != nil || asked != size {
+		t.Errorf("got %s after %d look-ups", r.Text, asked)
+	}
+}

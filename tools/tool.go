@@ -23,11 +23,10 @@ import (
 	"reflect"
 	"time"
 
-	strictjson "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/internal/base/value"
 	"github.com/bridle/bridle/internal/lang/schema"
 	"github.com/bridle/bridle/model"
 )
@@ -88,9 +87,12 @@ type Options struct {
 type Tool[D any] struct {
 	action  authz.Action
 	timeout time.Duration
-	body    func(context.Context, D, json.RawMessage) (Output, error)
-	derive  func(context.Context, D, json.RawMessage) (json.RawMessage, error)
-	err     error
+	// body is given the final arguments as JSON and, unless that is nil, as values.
+	body   func(context.Context, D, json.RawMessage, []value.Value) (Output, error)
+	derive func(context.Context, D, json.RawMessage, []value.Value) (json.RawMessage, error)
+	// in is the struct that the schema of the arguments was made from, if any.
+	in  reflect.Type
+	err error
 }
 
 // An Output is a tool's result. A typed tool returns one only to include images or documents.
@@ -112,6 +114,7 @@ type Output struct {
 func New[D, In, Out any](name string, fn func(context.Context, D, In) (Out, error), opts *Options) Tool[D] {
 	parameters, err := schema.For(reflect.TypeFor[In]())
 	t := declare[D](name, parameters, opts)
+	t.in = reflect.TypeFor[In]()
 	if out := reflect.TypeFor[Out](); t.action.Result == nil && out != reflect.TypeFor[Output]() {
 		t.action.Result = schema.ForResult(out)
 	}
@@ -123,17 +126,24 @@ func New[D, In, Out any](name string, fn func(context.Context, D, In) (Out, erro
 	case t.action.Open:
 		t.err = errors.New("only a raw tool can be open")
 	}
-	reading, writing := schema.Numbers[In](), asEncodingJSON[Out]()
-	t.body = func(ctx context.Context, deps D, args json.RawMessage) (Output, error) {
-		var in In
-		if err := schema.Unmarshal(args, &in, reading); err != nil {
+	arguments, result := codecOf[In](), codecOf[Out]()
+	t.body = func(ctx context.Context, deps D, args json.RawMessage, values []value.Value) (Output, error) {
+		in, err := arguments.read(args, values)
+		if err != nil {
 			return Output{}, Errorf("The arguments do not fit the tool (%w): %w", ErrNoEffect, err)
 		}
 		out, err := fn(ctx, deps, in)
 		if err != nil {
 			return Output{}, err
 		}
-		return encode(&out, writing)
+		if output, ok := any(&out).(*Output); ok {
+			return output.compact()
+		}
+		text, err := result.write(&out)
+		if err != nil {
+			return Output{}, fmt.Errorf("%w: %w", errUnreadable, err)
+		}
+		return Output{JSON: text}, nil
 	}
 	return t
 }
@@ -147,7 +157,7 @@ func NewRaw[D any](name string, parameters json.RawMessage, fn func(context.Cont
 	} else if s, err := schema.Compile(parameters); err == nil && s.Destructive() {
 		t.action.Destructive = true
 	}
-	t.body = func(ctx context.Context, deps D, args json.RawMessage) (Output, error) {
+	t.body = func(ctx context.Context, deps D, args json.RawMessage, _ []value.Value) (Output, error) {
 		out, err := fn(ctx, deps, bytes.Clone(args))
 		if err != nil {
 			return out, err
@@ -173,22 +183,6 @@ func declare[D any](name string, parameters json.RawMessage, o *Options) Tool[D]
 
 // errUnreadable marks a body that finished, but whose result cannot be reported.
 var errUnreadable = errors.New("the result is not JSON")
-
-// asEncodingJSON gives encoding/json's familiar rules, without its escaping for HTML.
-func asEncodingJSON[T any]() strictjson.Options {
-	return strictjson.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), schema.Numbers[T]())
-}
-
-func encode[Out any](out *Out, opts strictjson.Options) (Output, error) {
-	if output, ok := any(out).(*Output); ok {
-		return output.compact()
-	}
-	text, err := strictjson.Marshal(out, opts)
-	if err != nil {
-		return Output{}, fmt.Errorf("%w: %w", errUnreadable, err)
-	}
-	return Output{JSON: text}, nil
-}
 
 // compact checks JSON that a body wrote for itself, and puts it on one line.
 func (o Output) compact() (Output, error) {

@@ -195,18 +195,12 @@ func (e *encoder) name(name string) {
 // quote appends s as a JSON string in which nothing is hidden from a person who
 // looks at the log in a terminal.
 func (e *encoder) quote(s string) {
-	b, from := e.buf, 0
-	b = append(b, '"')
-	for i := range len(s) {
-		switch c := s[i]; {
-		case c-' ' > '~'-' ':
-			e.buf = append(e.buf, safetext.Line(string(value.AppendString(nil, s)))...)
-			return
-		case c == '"' || c == '\\':
-			b, from = append(append(b, s[from:i]...), '\\'), i
-		}
+	if b, rest := value.AppendASCII(append(e.buf, '"'), s); rest == "" {
+		b = append(b, '"')
+		e.buf = b
+		return
 	}
-	e.buf = append(append(b, s[from:]...), '"')
+	e.buf = append(e.buf, safetext.Line(string(value.AppendString(nil, s)))...)
 }
 
 func (e *encoder) required(name, s string) {

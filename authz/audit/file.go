@@ -60,8 +60,8 @@ type File struct {
 	headText    []byte    // the head file as this File last saw it
 	seen        time.Time // when the files were last found under their names
 	leased      bool      // the lock is kept between records
-	locked      time.Time // since when
-	inLease     int       // records since then
+	locked      time.Time // when the lease began, or was last renewed
+	inLease     int       // records since the lock was taken
 	headBehind  bool      // the head file lacks the last records that this File wrote
 	behindSince time.Time
 	expiry      *time.Timer
@@ -238,7 +238,8 @@ func (f *File) refresh(ctx context.Context, now time.Time) error {
 			return err
 		}
 		// This comes before the check of names, since a part that has ended may be pruned.
-		if partOf(text) > f.head.part {
+		// No writer can have ended one whose lock f has kept, as it does while the head is behind.
+		if partOf(text) > f.head.part && !f.headBehind {
 			return f.follow(ctx, now)
 		}
 	}

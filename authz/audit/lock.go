@@ -40,7 +40,7 @@ func lock(ctx context.Context, path string, f *os.File, exclusive bool, since ti
 			return errLocked
 		}
 		if waiting == nil {
-			waiting, _ = os.Open(path + headSuffix) // without it the wait is only longer
+			waiting, _ = os.Open(path + headSuffix) // if it is not there yet, the next round tries again
 		}
 		if waiting != nil {
 			_, _ = tryLock(waiting, false)
@@ -67,11 +67,12 @@ func (f *File) acquire(ctx context.Context, now time.Time) error {
 		return nil
 	}
 	if f.leased && !f.mayWait(now) {
-		if err := f.release(); err != nil {
+		if err := f.renew(); err != nil {
 			return err
 		}
 	}
 	if !f.leased {
+		f.inLease = 0
 		if err := lock(ctx, f.path, f.log, true, now); err != nil {
 			return err
 		}
@@ -80,12 +81,23 @@ func (f *File) acquire(ctx context.Context, now time.Time) error {
 		return err
 	}
 	if f.leased || f.alone() {
-		f.leased, f.locked, f.inLease = true, now, 0
+		f.leased, f.locked = true, now
 		// One timer serves every lease, or a late one would end the next.
 		if f.expiry == nil {
 			f.expiry = time.AfterFunc(lease, f.expire)
 		}
 		f.expiry.Reset(lease)
+	}
+	return nil
+}
+
+// renew keeps the lock through a burst that goes on, unless somebody waits for it.
+func (f *File) renew() error {
+	if f.inLease <= burst || !f.alone() {
+		return f.release()
+	}
+	if f.headBehind {
+		return f.writeHead()
 	}
 	return nil
 }

@@ -122,10 +122,18 @@ func partsUpTo(path string, current int) ([]int, error) {
 // checkUnused refuses a part that holds more than the record that begins it.
 func checkUnused(name string) error {
 	text, err := readBeginning(name)
-	if err == nil && used(text) {
+	if err == nil && (used(text) || beginsWithAnother(text)) {
 		return &BrokenError{Reason: name + " holds records that the head file does not know of: the head was removed or put back to an older state, or the file is another log's"}
 	}
 	return err
+}
+
+// beginsWithAnother reports whether a reader would find a record there that is no rotation.
+func beginsWithAnother(beginning []byte) bool {
+	for r, err := range Read(bytes.NewReader(beginning)) {
+		return err == nil && r.Kind != rotationKind
+	}
+	return false
 }
 
 // readBeginning returns enough of a part to hold its rotation record and a byte more.

@@ -68,8 +68,8 @@ type Record struct {
 
 	// Result is [Allowed] or a refusal's name for a Decision or a Disagreement,
 	// [Succeeded] or [Failed] for an Outcome, "approve", "deny" or "withdraw" for
-	// a Vote, "spend", "undo" or "release" for a Spend, and "add" or "revoke"
-	// for a Grant.
+	// a Vote, "spend", "undo" or "release" for a Spend, and "add", "revoke",
+	// "suspend", "resume" or "clear" for a Grant.
 	Result string `json:"result,omitzero"`
 	// Detail is why a call was refused, a tool's full error, or a voter's reason.
 	Detail string `json:"detail,omitzero"`

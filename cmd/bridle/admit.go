@@ -40,7 +40,7 @@ Changes to policy take effect while it runs.`,
 	}
 	f.addPolicies(cmd)
 	f.addStore(cmd)
-	f.addAudit(cmd)
+	f.addBusyAudit(cmd)
 	f.listen.add(cmd)
 	f.notify.add(cmd)
 	require(cmd, "store")

@@ -50,7 +50,7 @@ func (f *filterFlags) add(cmd *cobra.Command) {
 	flags, layouts := cmd.Flags(), []string{time.DateOnly, time.RFC3339}
 	flags.TimeVar(&f.filter.From, "from", time.Time{}, layouts, "leave out records before `TIME`: 2026-03-01 (in UTC) or 2026-03-01T09:00:00+01:00")
 	flags.TimeVar(&f.filter.To, "to", time.Time{}, layouts, "leave out records from `TIME` on")
-	flags.Var(&single{to: &f.filter.Run}, "conversation", "keep only the calls of the conversation with this `ID`, a record's \"run\"")
+	flags.Var(&single{to: &f.filter.Run}, "run", "keep only the calls of the conversation with this `ID`")
 	flags.Var(&single{to: &f.filter.Request}, "request", "keep only the calls of the request for approval with this `ID`")
 	flags.StringArrayVar(&f.attrs, "attr", nil, "keep only the calls whose principal has this label or attribute, as `NAME=VALUE` (repeatable)")
 }

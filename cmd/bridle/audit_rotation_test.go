@@ -44,9 +44,9 @@ func TestAuditCommandsFilterARotatedLog(t *testing.T) {
 	bridle(t, "audit", "report", path).want(cli.Done, "Calls: 3.")
 	bridle(t, "audit", "report", path, "--attr", "tenant=acme").want(cli.Done, "Calls: 2.", "| `outcome` | 2 |")
 	bridle(t, "audit", "report", path, "--request", "none").want(cli.Done, "no records")
-	bridle(t, "audit", "replay", path, "--policies", policies, "--conversation", "run-1").want(cli.Done, "Replayed 1 call:")
+	bridle(t, "audit", "replay", path, "--policies", policies, "--run", "run-1").want(cli.Done, "Replayed 1 call:")
 	bridle(t, "audit", "report", path, "--attr", "tenant=").want(cli.Usage, "NAME=VALUE")
-	bridle(t, "audit", "report", path, "--conversation", "").want(cli.Usage, "--conversation is empty")
+	bridle(t, "audit", "report", path, "--run", "").want(cli.Usage, "--run is empty")
 
 	check(os.Remove(path))
 	check(os.Remove(path + ".part-000002"))
@@ -68,18 +68,32 @@ func grantingArgs(t *testing.T, log string) func(flags ...string) []string {
 	}
 }
 
-func TestAWritingCommandRotatesOnlyWhenAsked(t *testing.T) {
+// proposeThrough has a server with some flags write one record to a log.
+func proposeThrough(t *testing.T, log string, flags ...string) {
+	s := newServed(t)
+	agent := s.agent()
+	url, stop := s.start(append([]string{"--audit", log}, flags...)...)
+	_, err := s.client(url, agent, nil).Propose(t.Context(), strings.Repeat("a", 60), map[string]string{"note": strings.Repeat("a", 500)})
+	s.is(err, authz.UnknownTool)
+	stop().want(cli.Done)
+}
+
+func TestAServerRotatesOnlyWhenAskedAndOtherWritersFollow(t *testing.T) {
 	log := filepath.Join(t.TempDir(), "audit.jsonl")
-	args := grantingArgs(t, log)
-	bridle(t, args()...).want(cli.Done)
-	bridle(t, args("--audit-max-size", "1MiB")...).want(cli.Done)
+	proposeThrough(t, log)
+	proposeThrough(t, log, "--audit-max-size", "1MiB")
 	bridle(t, "audit", "verify", log).want(cli.Done, "is whole: 2 records.")
-	bridle(t, args("--audit-max-size", "1kB", "--audit-daily")...).want(cli.Done)
-	bridle(t, "audit", "verify", log).want(cli.Done, "4 records in 2 files")
+	proposeThrough(t, log, "--audit-max-size", "1kB", "--audit-daily")
+	bridle(t, grantingArgs(t, log)()...).want(cli.Done)
+	bridle(t, "audit", "verify", log).want(cli.Done, "5 records in 2 files")
+
+	s := newServed(t)
+	s.agent()
 	for _, size := range []string{"100", "0", "-1MB", "big", ""} {
-		bridle(t, args("--audit-max-size", size)...).want(cli.Usage, "at least 1kB")
+		bridle(t, s.args("--audit", log, "--audit-max-size", size)...).want(cli.Usage, "at least 1kB")
 	}
-	bridle(t, append(args()[:6], "--member", `User::"a"`, "--in", `Role::"b"`, "--audit-daily")...).want(cli.Usage, "need an audit log")
+	bridle(t, s.args("--audit-daily")...).want(cli.Usage, "need an audit log")
+	bridle(t, s.args("--audit", log, "--audit-sign-every", "1s")...).want(cli.Usage, "--audit-key")
 }
 
 func TestTheLastReleaseRefusesItsLogOnceThatHasRotated(t *testing.T) {
@@ -98,7 +112,7 @@ func TestTheLastReleaseRefusesItsLogOnceThatHasRotated(t *testing.T) {
 		}
 	}
 	old(false, args("--audit-key", key)...)
-	bridle(t, args("--audit-key", key, "--audit-max-size", "1kB")...).want(cli.Done)
+	proposeThrough(t, log, "--audit-key", key, "--audit-max-size", "1kB")
 	old(true, args("--audit-key", key)...)
 	old(true, "audit", "verify", log)
 	bridle(t, "audit", "verify", log, "--key", key+".pub").want(cli.Done, "is whole: 3 records in 2 files")

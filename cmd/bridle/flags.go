@@ -39,7 +39,7 @@ func require(cmd *cobra.Command, flags ...string) {
 // refuseEmptyFlags keeps an unset shell variable from passing for a flag that was
 // left out, which would turn off a store, a log or a check.
 func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
-	for _, name := range []string{"store", "audit", "audit-key", "mask-key", "key", "anchor", "against", "resource", "entities", "config", "conversation", "request"} {
+	for _, name := range []string{"store", "audit", "audit-key", "mask-key", "key", "anchor", "against", "resource", "entities", "config", "run", "request"} {
 		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
 			return cli.Usagef("--%s is empty", name)
 		}

@@ -54,9 +54,14 @@ func (f *engineFlags) addStore(cmd *cobra.Command) {
 func (f *engineFlags) addAudit(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.audit, "audit", "", "append records to the audit log in `FILE`")
 	cmd.Flags().StringVar(&f.auditKey, "audit-key", "", "sign the audit log with the private key in `FILE`")
-	cmd.Flags().DurationVar(&f.signEvery, "audit-sign-every", 0, "sign the audit log once in each `INTERVAL` and at the end, in place of each record")
-	f.rotation.add(cmd)
 	cmd.Flags().StringVar(&f.maskKey, "mask-key", "", "the `FILE` that holds the secret for hmac masks, as text")
+}
+
+// addBusyAudit is addAudit for a server, which writes so much that rotation and the cost of signing matter.
+func (f *engineFlags) addBusyAudit(cmd *cobra.Command) {
+	f.addAudit(cmd)
+	f.rotation.add(cmd)
+	cmd.Flags().DurationVar(&f.signEvery, "audit-sign-every", 0, "sign the audit log once in each `INTERVAL` and at the end, in place of each record")
 }
 
 // opened is a loaded policy directory with its store and audit log.

@@ -138,16 +138,18 @@ func (f *proxyFlags) clear(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	flags := engineFlags{storeExists: true, storeUsed: true}
-	if flags.store, err = proxy.ReadStore(f.config); err != nil {
-		return err
-	}
-	store, err := flags.openStore(cmd)
+	config, err := proxy.ReadStore(f.config)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, store.Close()) }()
-	if found, err := proxy.ClearRun(cmd.Context(), store, principal); err != nil {
+	var o opened
+	var opts authz.Options
+	defer func() { err = errors.Join(err, o.Close()) }()
+	flags := engineFlags{store: config.Store, audit: config.Audit, auditKey: config.AuditKey, storeExists: true, storeUsed: true}
+	if err := flags.connect(cmd, &o, &opts); err != nil {
+		return err
+	}
+	if found, err := proxy.ClearRun(cmd.Context(), opts.Store, opts.Audit, principal); err != nil {
 		return err
 	} else if !found {
 		return fmt.Errorf("the store holds no run of %s, so nothing was cleared", principal)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,6 +21,10 @@ func TestProxyKeepsARunAcrossRestartsUntilItIsCleared(t *testing.T) {
 	t.Setenv("WEB_URL", mcptest.Listen(t, mcptest.NewUpstream(mcptest.Tool("fetch", "")).Handler(t, true)).URL)
 	t.Setenv("BANK_URL", mcptest.Listen(t, mcptest.NewUpstream(mcptest.Tool("pay", "")).Handler(t, true)).URL)
 	config := filepath.Join(dir, "proxy.yaml")
+	text, err := os.ReadFile(config)
+	if err := errors.Join(err, os.WriteFile(config, append(text, "audit: ./audit.jsonl\n"...), 0o600)); err != nil {
+		t.Fatal(err)
+	}
 	call := func(tool, want string) {
 		t.Helper()
 		var stdout bytes.Buffer
@@ -40,6 +45,11 @@ func TestProxyKeepsARunAcrossRestartsUntilItIsCleared(t *testing.T) {
 	clearRun("erin").want(cli.Usage, "--clear-run")
 	call("bank_pay", "AuthzDenied")
 	clearRun(`User::"erin"`).want(cli.Done, "Cleared the run")
+	log, err := os.ReadFile(filepath.Join(dir, "audit.jsonl"))
+	if err != nil || bytes.Count(log, []byte(`"result":"clear"`)) != 1 || !bytes.Contains(log, []byte(`"resource":"User::\"erin\""`)) {
+		t.Errorf("the log is %s, %v", log, err)
+	}
+	bridle(t, "audit", "report", filepath.Join(dir, "audit.jsonl")).want(cli.Done)
 	call("bank_pay", `{"ran":1}`)
 	bridle(t, "proxy", "--config", passAll(t), "--clear-run", `User::"erin"`).want(cli.Failed, "keeps no runs")
 }

@@ -45,7 +45,7 @@ agents did, from --audit, and can stop them.`,
 	}
 	f.addPolicies(cmd)
 	f.addStore(cmd)
-	f.addAudit(cmd)
+	f.addBusyAudit(cmd)
 	f.listen.add(cmd, "127.0.0.1:8787", "the `ADDRESS` to listen on")
 	f.notify.add(cmd)
 	cmd.AddCommand(serveTokenCommand())

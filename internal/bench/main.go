@@ -60,6 +60,7 @@ func runs(rounds int, scratch string) []row {
 		fantasy    = &entrant{name: "fantasy", run: newFantasy()}
 		bare       = &entrant{name: "a bare loop", run: newBare()}
 		audited    = &entrant{name: "bridle, audit chain", run: newBridle(workload.Setup{Audit: chain})}
+		floor      = &entrant{name: "bridle, and the log's writes alone", run: withBareWrites(bridle.run, scratch)}
 		signed     = &entrant{name: "bridle, each record signed", run: newBridle(workload.Setup{Audit: signatures})}
 		interval   = &entrant{name: "bridle, signed each second", run: newBridle(workload.Setup{Audit: intervals})}
 		provenance = &entrant{name: "bridle, provenance and derived values", run: newBridle(workload.Setup{Provenance: true})}
@@ -70,7 +71,7 @@ func runs(rounds int, scratch string) []row {
 		einoAtOnce = &entrant{name: "eino, one turn, calls in parallel", run: newEino(false), oneTurn: true}
 	)
 	fmt.Println("\nA run of 5 calls:")
-	race(rounds, bridle, eino, fantasy, bare, audited, signed, interval, provenance, hundred, timed, bridleOnce, einoOnce, einoAtOnce)
+	race(rounds, bridle, eino, fantasy, bare, audited, floor, signed, interval, provenance, hundred, timed, bridleOnce, einoOnce, einoAtOnce)
 	fasterEino := einoOnce
 	if quantile(einoAtOnce.over(einoOnce), 0.5) < 1 {
 		fasterEino = einoAtOnce
@@ -80,6 +81,7 @@ func runs(rounds int, scratch string) []row {
 		{"its allocations", []float64{math.Round(bridle.allocs)}, 300, 150},
 		{"5 calls in one turn, over the faster of eino's ways", bridleOnce.over(fasterEino), 1, 0.7},
 		{"with the audit chain, over eino's", audited.over(eino), 1, 0.7},
+		{measure: "with only its writes and hashes, over eino's", samples: floor.over(eino)},
 		{"with the chain signed each second, over eino's", interval.over(eino), 2, 1.2},
 		{"with provenance and derived values, over eino's", provenance.over(eino), 0.8, 0.5},
 		{"with 100 tools, over 7", hundred.over(bridle), 1.5, 1.1},

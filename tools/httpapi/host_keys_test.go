@@ -45,7 +45,7 @@ func TestAWriteRunsOnceUnderItsKey(t *testing.T) {
 			if a := must(c.Decide(t.Context(), httpapi.KeyedCall{Key: "k", Tool: tt.tool, Args: tt.args})); a.Error != "OutcomeUnknown" {
 				t.Errorf("the mode decide gives %s", outcome(a))
 			}
-			if calls, ends := d.recorded(audit.Decision), d.recorded(audit.Outcome); !slices.Equal(calls, []string{"allow", "OutcomeUnknown"}) || ends != nil {
+			if calls, ends := d.recorded(audit.Decision), d.recorded(audit.Outcome); !slices.Equal(calls, []string{"allow", "OutcomeUnknown", "KeyReused", "KeyReused"}) || ends != nil {
 				t.Errorf("with no outcome, the log has the decisions %v and the outcomes %v", calls, ends)
 			}
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/authz/audit"
 	"github.com/bridle/bridle/authz/sqlstore"
 	"github.com/bridle/bridle/internal/serve/host"
 	"github.com/bridle/bridle/tools"
@@ -21,10 +22,7 @@ import (
 
 const day = 24 * time.Hour
 
-var (
-	hostCalls        = flag.Int("host-calls", 6000, "how many calls memory must stay level over")
-	writeHostFixture = flag.Bool("write-host-fixture", false, "make the fixture of runs and toolsets if it is missing")
-)
+var hostCalls = flag.Int("host-calls", 6000, "how many calls memory must stay level over")
 
 // bubble runs a test on synctest's clock.
 func bubble(t *testing.T, test func(*testing.T)) {
@@ -82,6 +80,9 @@ func lapse(t *testing.T, open func(*testing.T) authz.Store) {
 			must(0, c.Say(t.Context(), "I am back."))
 			c.want("RunLapsed", "ended", "pay", `{"amount":5}`)
 			c.want("RunLapsed", "new", "book", `{"amount":5}`)
+			if calls := d.recorded(audit.Decision); calls[len(calls)-1] != "RunLapsed" {
+				t.Errorf("the log has the decisions %v", calls)
+			}
 			c.run("read", "look", "", nil)
 			for _, tool := range must(c.Manifest(t.Context())) {
 				if tool.Name == "send" {
@@ -145,20 +146,6 @@ func TestStoredRunsAndToolsetsStillOpen(t *testing.T) {
 	session := func(d *desk, run string) chat {
 		return chat{d.host("chat").As(alice, &httpapi.SessionOptions{Run: run, Toolset: "desk"}), d.t}
 	}
-	if _, err := os.Stat(fixture); err != nil && *writeHostFixture {
-		bubble(t, func(t *testing.T) {
-			d := newHostDesk(t)
-			must(0, d.host("chat").Declare(t.Context(), "desk", d.actions))
-			c := session(d, "trusted")
-			must(0, c.Say(t.Context(), "Pay 60."))
-			c.run("ended", "note", "", nil)
-			c.want("allow", "open", "pay", `{"amount":60}`)
-			c.want("allow", "read", "look", `{"deep":true}`)
-			session(d, "untrusted").run("mail", "read_mail", "", nil)
-			session(d, "").run("lone", "note", "", nil)
-			must(0, os.WriteFile(fixture, must(json.MarshalIndent(must(d.store.Scan(t.Context(), "", "~", 100)), "", " ")), 0o600))
-		})
-	}
 	bubble(t, func(t *testing.T) {
 		store := authz.NewMemoryStore()
 		must(0, store.Update(t.Context(), nil, func(authz.StoreReader, time.Time) (entries []authz.StoreEntry, err error) {
@@ -166,9 +153,12 @@ func TestStoredRunsAndToolsetsStillOpen(t *testing.T) {
 			return entries, err
 		}))
 		d := hostDesk(t, hostPolicies(), store)
-		c := session(d, "trusted")
+		c, start := session(d, "trusted"), time.Now()
 		if a := c.want("done", "ended", "note", ""); string(a.Result) != `{"for":"ended"}` {
 			t.Errorf("the result is %s", a.Result)
+		}
+		if waited := time.Since(start); waited < 15*time.Second {
+			t.Errorf("a write waited only %v for the turn of a server that has died", waited)
 		}
 		c.want("OutcomeUnknown", "open", "pay", `{"amount":60}`)
 		c.want("BudgetExceeded", "more", "pay", `{"amount":60}`)

@@ -65,7 +65,7 @@ func (x *exchange) listV2(ctx context.Context) (any, error) {
 // countID stands where a request's id would, in the path of the count. No request has so short an id.
 const countID = "count"
 
-// count says how many requests a listing has. By default those are the ones that wait for the caller.
+// count says how many requests a listing has.
 func (x *exchange) count(ctx context.Context) (any, error) {
 	if x.caller.May != Vote {
 		return nil, refuse(http.StatusForbidden, wrongCredential, "This needs a credential that may %s, and this one may %q.", Vote, x.caller.May)
@@ -77,9 +77,6 @@ func (x *exchange) count(ctx context.Context) (any, error) {
 	q, err := requestquery.Parse(filters)
 	if err != nil {
 		return nil, unreadableQuery(err)
-	}
-	if q.View == "" && q.Statuses == nil {
-		q.View = authz.ViewWaiting
 	}
 	n, err := x.engine.CountRequests(ctx, x.caller.Principal, q)
 	return map[string]int{"count": n}, err

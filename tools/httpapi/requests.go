@@ -52,10 +52,7 @@ type FullRequest struct {
 	Spent      time.Time           `json:"spent,omitzero"`
 	Outcome    string              `json:"outcome,omitempty"`
 
-	// Ran says that the call was let through.
-	Ran bool `json:"ran"`
-	// Voted says that the caller has, and WaitsForMe that the caller can and has yet to.
-	Voted      bool `json:"voted"`
+	// WaitsForMe says that the request is pending, and that the caller can vote and has yet to.
 	WaitsForMe bool `json:"waits_for_me"`
 }
 
@@ -83,6 +80,13 @@ func (x *exchange) shown(r *authz.ApprovalRequest, err error) (*FullRequest, err
 	if p := x.caller.Principal; x.caller.May != Vote && (r.Requester != p.UID || r.Host != p.Host) {
 		return nil, authz.ErrNoRequest
 	}
+	if x.caller.May == Propose {
+		// The engine shows these to a person who may confirm, and that person's agent is not to read them.
+		if r.Derived != nil {
+			r.Summary = ""
+		}
+		r.Derived, r.Diff, r.Attributes = nil, nil, nil
+	}
 	shown := Request{
 		Decided: Decided{
 			Call:      Call{Tool: r.Tool, Args: r.Args, RequestID: r.ID},
@@ -100,7 +104,7 @@ func (x *exchange) shown(r *authz.ApprovalRequest, err error) (*FullRequest, err
 	return &FullRequest{
 		Request: shown, Attributes: attributes, Derived: r.Derived, Host: r.Host, Run: r.Run,
 		Summary: r.Summary, ArgOrigins: r.ArgOrigins, Origins: r.Origins, Strayed: r.Strayed, Diff: r.Diff, Spent: r.Spent, Outcome: r.Outcome,
-		Ran: r.Status == authz.StatusSpent, Voted: voted, WaitsForMe: shown.CanVote && !voted && r.Status == authz.StatusPending,
+		WaitsForMe: shown.CanVote && !voted && r.Status == authz.StatusPending,
 	}, nil
 }
 

@@ -49,22 +49,3 @@ func (c *Client) firstPage(ctx context.Context, q authz.RequestQuery) (*page[Ful
 	}
 	return &p, nil
 }
-
-// CountRequests returns how many requests [Client.FindRequests] would yield.
-func (c *Client) CountRequests(ctx context.Context, q *authz.RequestQuery) (int, error) {
-	filters := requestquery.Format(*cmp.Or(q, &authz.RequestQuery{}))
-	if !filters.Has("view") && !filters.Has("status") {
-		filters.Set("status", string(authz.StatusPending))
-	}
-	var answer struct {
-		Count *int `json:"count"`
-	}
-	status, err := c.send(ctx, message{v2: true, path: "requests/" + countID, query: filters}, &answer)
-	switch {
-	case err != nil:
-		return 0, err
-	case status != http.StatusOK || answer.Count == nil:
-		return 0, unexpected("the answer is not a count")
-	}
-	return *answer.Count, nil
-}

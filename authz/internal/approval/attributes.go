@@ -9,6 +9,8 @@ import (
 	"github.com/cedar-policy/cedar-go"
 
 	"github.com/bridle/bridle/authz/internal/call"
+	"github.com/bridle/bridle/authz/internal/field"
+	"github.com/bridle/bridle/authz/internal/tool"
 	"github.com/bridle/bridle/authz/internal/world"
 	"github.com/bridle/bridle/internal/kv"
 	"github.com/bridle/bridle/internal/lang/cedarx"
@@ -24,7 +26,7 @@ type Attribute struct {
 
 // attributesRead returns what policies read of a call's resource, of its refs,
 // and of the entities that those lead to.
-func attributesRead(w *world.World, policies []*policy.Policy, resource cedar.EntityUID, refs cedar.RecordMap) (read []Attribute) {
+func attributesRead(w *world.World, t *tool.Tool, policies []*policy.Policy, resource cedar.EntityUID, refs cedar.RecordMap) (read []Attribute) {
 	for _, p := range policies {
 		for _, path := range p.Paths() {
 			switch {
@@ -34,6 +36,11 @@ func attributesRead(w *world.World, policies []*policy.Policy, resource cedar.En
 				read = follow(w, read, refs[cedar.String(path[2])], path[3:])
 			}
 		}
+		for _, name := range annotated(p) {
+			if root, path := field.Of(t, name); root == field.Attribute && path[0] == "resource" {
+				read = follow(w, read, resource, path[1:])
+			}
+		}
 	}
 	slices.SortFunc(read, func(a, b Attribute) int {
 		return cmp.Or(cmp.Compare(a.Entity.Type, b.Entity.Type), cmp.Compare(a.Entity.ID, b.Entity.ID), strings.Compare(a.Name, b.Name))
@@ -41,9 +48,20 @@ func attributesRead(w *world.World, policies []*policy.Policy, resource cedar.En
 	return slices.Compact(read)
 }
 
+// annotated returns the arguments and paths that a policy's budget and ceilings name.
+func annotated(p *policy.Policy) (names []string) {
+	if b := p.Budget; b != nil {
+		names = append(names, b.Sum, b.By, b.MaxPath)
+	}
+	for _, ceiling := range p.Ceilings {
+		names = append(names, ceiling.Arguments...)
+	}
+	return names
+}
+
 // follow appends the attribute that a path reads at each entity on its way from v.
 func follow(w *world.World, read []Attribute, v cedar.Value, path []string) []Attribute {
-	for _, name := range path {
+	for i, name := range path {
 		switch owner := v.(type) {
 		case cedar.Record:
 			v, _ = owner.Get(cedar.String(name))
@@ -52,6 +70,11 @@ func follow(w *world.World, read []Attribute, v cedar.Value, path []string) []At
 			if v = memberOf(entity.Attributes, entity.Tags, name); v != nil {
 				read = append(read, Attribute{Entity: owner, Name: name, Value: string(v.MarshalCedar())})
 			}
+		case cedar.Set: // the step is to each element
+			for element := range owner.All() {
+				read = follow(w, read, element, path[i+1:])
+			}
+			return read
 		default:
 			return read
 		}

@@ -44,7 +44,7 @@ var ErrUnreviewed = errors.New("the votes must be decided afresh")
 func (c *Claim) Review(w *world.World) error {
 	approvers := slices.Clone(c.unreviewed.Approvers)
 	for i, a := range approvers {
-		voter := &world.World{Ctx: w.Ctx, State: w.State, Sources: w.Sources, Principal: a.principal(), Now: time.Now()}
+		voter := &world.World{Ctx: w.Ctx, State: w.State, Sources: w.Sources, Principal: a.principal()}
 		if _, err := voter.Enter(nil); err != nil {
 			return err
 		}

@@ -38,9 +38,12 @@ func (r *Request) Diff() (changes []Change) {
 	return changes
 }
 
-// compare appends the differences between two values. It looks inside objects.
+// maxPath keeps a diff in proportion to its values, since each line repeats its path.
+const maxPath = 256
+
+// compare appends the differences between two values. It looks inside objects, unless their path is too long.
 func compare(changes []Change, path string, before, after value.Value) []Change {
-	if before.Kind != value.Object || after.Kind != value.Object {
+	if before.Kind != value.Object || after.Kind != value.Object || len(path) > maxPath {
 		if before.Equal(after) {
 			return changes
 		}

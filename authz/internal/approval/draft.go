@@ -71,7 +71,7 @@ func Draft(w *world.World, p *plan.Plan, in gate.Input, v *gate.Verdict, opts Op
 	for _, action := range actions {
 		policies = append(policies, w.State.Action(action).All...)
 	}
-	if r.Attributes = attributesRead(w, policies, v.Resource, v.Refs); actions == nil {
+	if r.Attributes = attributesRead(w, t, policies, v.Resource, v.Refs); actions == nil {
 		return r // no policy will judge its votes
 	}
 	for i, arg := range t.Schema.Properties {

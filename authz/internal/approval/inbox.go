@@ -84,7 +84,7 @@ func (in *inbox) open() (err error) {
 			in.lists = append(in.lists, &listReader{prefix: indexPrefix + name, last: after, end: before, batch: 128, maxBatch: 512})
 		}
 	} else {
-		in.lists = q.historyReaders(names, in.Now)
+		in.lists = q.historyReaders(names, in.Now())
 	}
 	if !slices.Contains(q.Statuses, Pending) {
 		return nil
@@ -150,11 +150,11 @@ func (in *inbox) pass(key string) {
 // judge reads an entry that holds a brief or a whole request. It returns nil if the query cannot find that.
 func (in *inbox) judge(entry kv.Entry) (*candidate, error) {
 	b, err := kv.Decode[brief](entry)
-	if err != nil || !in.Now.Before(b.Expires) || !in.sieve(b.ID, b.Sketch) {
+	if err != nil || !in.Now().Before(b.Expires) || !in.sieve(b.ID, b.Sketch) {
 		return nil, err
 	}
 	if !canJudge(in.World, b) {
-		r, err := Fetch(in.Ctx, in.store, b.ID, in.Now)
+		r, err := Fetch(in.Ctx, in.store, b.ID, in.Now())
 		if r == nil {
 			return nil, err
 		}
@@ -170,7 +170,7 @@ func (in *inbox) judge(entry kv.Entry) (*candidate, error) {
 // read returns a candidate's request, if the principal may see it and the query finds it.
 func (in *inbox) read(c *candidate) (*Request, error) {
 	_, id, _ := strings.Cut(c.key, "-")
-	r, err := Fetch(in.Ctx, in.store, id, in.Now)
+	r, err := Fetch(in.Ctx, in.store, id, in.Now())
 	if r == nil {
 		return nil, err
 	}

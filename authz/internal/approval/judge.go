@@ -95,7 +95,7 @@ func mayApprove(w *world.World, action string, r *brief) bool {
 	var derived cedar.Value
 	if index.Reads.Any(cedarx.KeyDerived) {
 		var err error
-		if derived, err = gate.PartsRead("derived", policies...).Of(fields.Derived).Cedar(); err != nil {
+		if derived, err = field.PartsRead("derived", policies...).Of(fields.Derived).Cedar(); err != nil {
 			return false
 		}
 	}

@@ -4,10 +4,10 @@ import (
 	"slices"
 
 	"github.com/bridle/bridle/authz/internal/args"
-	"github.com/bridle/bridle/authz/internal/call"
 	"github.com/bridle/bridle/authz/internal/tool"
 	"github.com/bridle/bridle/authz/internal/trust"
 	"github.com/bridle/bridle/internal/base/value"
+	"github.com/bridle/bridle/internal/lang/schema"
 )
 
 // argumentOrigins says of each argument that has a value who chose it.
@@ -21,9 +21,9 @@ func (r *Request) argumentOrigins(t *tool.Tool, a *args.Args) map[string]string 
 		case a.Sources[i] == args.Omitted:
 		case a.Sources[i] != args.Proposed:
 			origins[arg.Name] = "default"
-		case slices.Contains(r.FromUser, arg.Name), r.vouchedFor(arg.Name, a.Values[i], trust.User):
+		case slices.Contains(r.FromUser, arg.Name), r.vouchedFor(arg.Name, arg.Schema, a.Values[i], trust.User):
 			origins[arg.Name] = "user"
-		case r.vouchedFor(arg.Name, a.Values[i], trust.User, trust.Trusted):
+		case r.vouchedFor(arg.Name, arg.Schema, a.Values[i], trust.User, trust.Trusted):
 			origins[arg.Name] = "trusted"
 		default:
 			origins[arg.Name] = "model"
@@ -32,14 +32,26 @@ func (r *Request) argumentOrigins(t *tool.Tool, a *args.Args) map[string]string 
 	return origins
 }
 
-// vouchedFor reports whether the whole of every value in v has one of some origins.
-// A trusted link inside a text says nothing of the text.
-func (r *Request) vouchedFor(argument string, v value.Value, origins ...trust.Origin) bool {
-	if len(v.Items) > 0 {
-		return !slices.ContainsFunc(v.Items, func(item value.Value) bool { return !r.vouchedFor(argument, item, origins...) })
+// vouchedFor reports whether the whole of every value in v has one of some origins, and so
+// has every name that s does not declare. A trusted link inside a text says nothing of the text.
+func (r *Request) vouchedFor(argument string, s *schema.Schema, v value.Value, origins ...trust.Origin) (vouched bool) {
+	for i, item := range v.Items {
+		part := s.Part(v, i)
+		if part == nil || !r.vouchedFor(argument, part, item, origins...) ||
+			v.Kind == value.Object && s.Index(v.Names[i]) < 0 && !r.vouchedFor(argument, s.Keys(), value.Str(v.Names[i]), origins...) {
+			return false
+		}
 	}
-	traced := slices.DeleteFunc(slices.Clone(r.Origins), func(o call.ValueOrigin) bool { return o.Argument != argument || o.Value != v.Text })
-	return len(traced) > 0 && !slices.ContainsFunc(traced, func(o call.ValueOrigin) bool {
-		return !slices.ContainsFunc(origins, func(origin trust.Origin) bool { return origin.String() == o.Origin })
-	})
+	if len(v.Items) > 0 {
+		return true
+	}
+	for _, o := range r.Origins {
+		if o.Argument != argument || o.Value != v.Text {
+			continue
+		}
+		if vouched = slices.ContainsFunc(origins, func(origin trust.Origin) bool { return origin.String() == o.Origin }); !vouched {
+			break
+		}
+	}
+	return vouched
 }

@@ -47,7 +47,8 @@ func summarize(dir *policy.Directory, t *tool.Tool, a *args.Args) Summary {
 	if a.Derived.Kind != value.Absent {
 		made = []audit.Derivation{{Arguments: final, Values: a.Derived.Append(nil)}}
 	}
-	masker := mask.New(mask.For(dir, t), nil, new(mask.Secrets), &args.Proposal{}, *a, made)
+	var masker mask.Masker
+	masker.Gather(mask.For(dir, t), nil, new(mask.Secrets), &args.Proposal{}, a, made)
 	recorded := masker.Show(&mask.Clear{Final: final})
 	arguments, maskedArguments, maskedDerived := call.Reparse(final), call.Reparse(recorded.Arguments), call.Reparse(recorded.Derived)
 

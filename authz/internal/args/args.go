@@ -69,10 +69,10 @@ type Room struct {
 	sources [4]Source
 }
 
-// Decode reads the arguments, once, for everybody who will see them.
-func Decode(p *plan.Plan, in *Proposal, room *Room) (a Args, no *call.Refusal) {
+// Decode reads the arguments into a, once, for everybody who will see them.
+func Decode(p *plan.Plan, a *Args, in *Proposal, room *Room) *call.Refusal {
 	if limit := cmp.Or(in.MaxBytes, DefaultMaxBytes); len(in.Text) > limit {
-		return a, call.Invalid(fmt.Errorf("they take %d bytes, and the limit is %d", len(in.Text), limit))
+		return call.Invalid(fmt.Errorf("they take %d bytes, and the limit is %d", len(in.Text), limit))
 	}
 	var err error
 	if depth := cmp.Or(in.MaxDepth, value.DefaultDepth); p.Tool.Open {
@@ -81,7 +81,7 @@ func Decode(p *plan.Plan, in *Proposal, room *Room) (a Args, no *call.Refusal) {
 		a.Values, err = p.Tool.Schema.Arguments(in.Text, depth, &room.values)
 	}
 	if err != nil {
-		return a, call.Invalid(err)
+		return call.Invalid(err)
 	}
 	for i, name := range in.Masked.Names {
 		if at := p.Tool.Schema.Index(name); at >= 0 {
@@ -91,11 +91,12 @@ func Decode(p *plan.Plan, in *Proposal, room *Room) (a Args, no *call.Refusal) {
 	for _, name := range a.Extra.Names {
 		// With no type to read it by, policy and tool could read it differently.
 		if slices.ContainsFunc(p.Elsewhere, func(limited string) bool { return strings.EqualFold(name, limited) }) {
-			return a, call.Invalid(fmt.Errorf("policy governs %.80q, which the tool's schema does not declare", name))
+			return call.Invalid(fmt.Errorf("policy governs %.80q, which the tool's schema does not declare", name))
 		}
 	}
 	a.Sources, a.recordedFromUser = slices.Grow(room.sources[:0], len(a.Values))[:len(a.Values)], in.FromUser
-	return a, nil
+	clear(a.Sources)
+	return nil
 }
 
 // Complete gives each omitted argument the principal's default, else the tool's.
@@ -113,7 +114,7 @@ func Complete(p *plan.Plan, a *Args, trace *call.Trace) *call.Refusal {
 		case own && arg.Default.Kind != value.Absent:
 			a.Values[i], a.Sources[i] = arg.Default, ToolDefault
 		}
-		if own && arg.Required && a.Sources[i] == Omitted || plan.Lacks(a.Values[i], p.Bounds[i]) {
+		if own && arg.Required && a.Sources[i] == Omitted || a.lacks(i, p.Bounds[i]) {
 			lacking = append(lacking, arg.Name)
 		}
 		if a.Sources[i] > Proposed && trace != nil {
@@ -121,6 +122,10 @@ func Complete(p *plan.Plan, a *Args, trace *call.Trace) *call.Refusal {
 		}
 	}
 	return refuseLacking(p, lacking, nil)
+}
+
+func (a *Args) lacks(i int, bounds []*bound.Bound) bool {
+	return len(bounds) > 0 && plan.Lacks(a.Values[i], bounds)
 }
 
 func (a *Args) defaultStep(p *plan.Plan, i int, name, verb string) call.Step {

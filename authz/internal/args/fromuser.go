@@ -1,6 +1,7 @@
 package args
 
 import (
+	"iter"
 	"slices"
 	"strings"
 	"unicode"
@@ -17,10 +18,17 @@ const (
 	closers = quotes + ".,;:!?)]}…。、！？"
 )
 
+const (
+	// maxOverlap is how many times over one search may read a message.
+	maxOverlap = 16
+	// maxSearched is how many bytes of messages may be searched for the phrases of one list.
+	maxSearched = 256 << 20
+)
+
 // FromUser names the arguments that are defaults, or that the user wrote.
 func (a *Args) FromUser(t *tool.Tool, facts *call.Facts) (names []string) {
-	for i, arg := range t.Schema.Properties {
-		if a.Sources[i] > Proposed || a.Sources[i] == Proposed && (written(a.Values[i], facts.UserMessages) || slices.Contains(a.recordedFromUser, arg.Name)) {
+	for i := range t.Schema.Properties {
+		if arg := &t.Schema.Properties[i]; a.Sources[i] > Proposed || a.Sources[i] == Proposed && (written(a.Values[i], facts.UserMessages) || slices.Contains(a.recordedFromUser, arg.Name)) {
 			names = append(names, arg.Name)
 		}
 	}
@@ -66,6 +74,8 @@ func written(v value.Value, messages []string) bool {
 type listSearch struct {
 	messages []string
 	searches int
+	// size is that of the messages, and searched how much of them has been read for what is not in the index.
+	size, searched int
 	// words and numbers are known to stand in the messages.
 	words, numbers map[string]bool
 }
@@ -85,7 +95,8 @@ func (l *listSearch) written(v value.Value) bool {
 		return l.numbers[value.CanonicalNumber(v.Text)]
 	}
 	if v.Kind == value.String && !l.words[v.Text] {
-		l.words[v.Text] = written(v, l.messages)
+		l.searched += l.size
+		l.words[v.Text] = l.searched <= maxSearched && written(v, l.messages)
 	}
 	return v.Kind == value.String && l.words[v.Text]
 }
@@ -93,6 +104,7 @@ func (l *listSearch) written(v value.Value) bool {
 func (l *listSearch) index() {
 	l.words, l.numbers = map[string]bool{}, map[string]bool{}
 	for _, m := range l.messages {
+		l.size += len(m)
 		for word := range strings.FieldsSeq(m) {
 			word = bare(word)
 			l.words[word] = word != ""
@@ -107,10 +119,7 @@ func bare(word string) string { return strings.TrimRight(strings.TrimLeft(word, 
 
 // hasNumber compares by value: 50 is in "pay 50.00" and not in "12.50".
 func hasNumber(message, number string) bool {
-	for word := range strings.FieldsSeq(message) {
-		if !strings.ContainsFunc(word, unicode.IsDigit) {
-			continue
-		}
+	for word := range WordsWithDigits(message) {
 		if word = bare(word); value.IsNumber(word) && value.CompareNumbers(word, number) == 0 {
 			return true
 		}
@@ -118,9 +127,42 @@ func hasNumber(message, number string) bool {
 	return false
 }
 
-// HasWords reports whether text is one or more whole words of message.
+// WordsWithDigits yields the words of a message that could be numbers.
+func WordsWithDigits(message string) iter.Seq[string] {
+	return WordsAround(message, func(rest string) int {
+		for i := range len(rest) {
+			if rest[i]-'0' <= 9 {
+				return i
+			}
+		}
+		return -1
+	})
+}
+
+// WordsAround yields the words of a message in which find, which returns an index or -1, finds something.
+func WordsAround(message string, find func(rest string) int) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for rest := message; rest != ""; {
+			at := find(rest)
+			if at < 0 {
+				return
+			}
+			start := len(strings.TrimRightFunc(rest[:at], inWord))
+			after := strings.TrimLeftFunc(rest[at:], inWord)
+			if !yield(rest[start : len(rest)-len(after)]) {
+				return
+			}
+			rest = strings.TrimLeftFunc(after, unicode.IsSpace)
+		}
+	}
+}
+
+func inWord(r rune) bool { return !unicode.IsSpace(r) }
+
+// HasWords reports whether text is one or more whole words of message. It gives up
+// on a text that repeats itself so much that its near misses cover the message many times.
 func HasWords(message, text string) bool {
-	for from := 0; ; {
+	for from, compared := 0, 0; compared <= maxOverlap*len(message); compared += len(text) {
 		i := strings.Index(message[from:], text)
 		if i < 0 {
 			return false
@@ -138,4 +180,5 @@ func HasWords(message, text string) bool {
 		}
 		from = start + space
 	}
+	return false
 }

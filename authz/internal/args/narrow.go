@@ -25,18 +25,25 @@ type narrowing struct {
 // Narrow checks every value against its bounds, and replaces those that fail by
 // a default where it may. A value is never clamped, and never just dropped.
 func Narrow(p *plan.Plan, a *Args, permits []*policy.Policy, trace *call.Trace) *call.Refusal {
+	var room [4]*bound.Bound
 	n := narrowing{supplied: len(a.Extra.Names)}
 	for i := range p.Tool.Schema.Properties {
 		arg := &p.Tool.Schema.Properties[i]
-		bounds := p.BoundsOn(i, permits)
+		bounds := p.BoundsOn(i, permits, room[:]...)
 		if a.Sources[i] == Proposed {
 			n.supplied++
 		}
-		if plan.Lacks(a.Values[i], bounds) {
+		if len(bounds) == 0 {
+			n.keptToolDefault = n.keptToolDefault || a.Sources[i] == ToolDefault
+			continue
+		}
+		if a.lacks(i, bounds) {
 			n.lacking = append(n.lacking, arg.Name)
 		}
-		b, rule := broken(p.Tool, i, a.Values[i], bounds)
-		explainBounds(trace, p.Tool, i, a.Values[i], bounds, b, rule)
+		b, rule := broken(p.Tool, i, &a.Values[i], bounds)
+		if trace != nil {
+			explainBounds(trace, p.Tool, i, a.Values[i], bounds, b, rule)
+		}
 		if b == nil {
 			n.keptToolDefault = n.keptToolDefault || a.Sources[i] == ToolDefault
 			continue
@@ -62,12 +69,12 @@ func Narrow(p *plan.Plan, a *Args, permits []*policy.Policy, trace *call.Trace) 
 
 // broken returns the first of bounds that an argument breaks, and the rule.
 // An omitted Go field reaches the body as its zero, so that may not be denied.
-func broken(t *tool.Tool, i int, v value.Value, bounds []*bound.Bound) (*bound.Bound, string) {
-	if b, rule := bound.FirstBroken(bounds, v); b != nil {
+func broken(t *tool.Tool, i int, v *value.Value, bounds []*bound.Bound) (*bound.Bound, string) {
+	if b, rule := bound.FirstBroken(bounds, *v); b != nil {
 		return b, rule
 	}
 	for _, b := range bounds {
-		if b.Deny != nil && b.Denies(t.WithZeros(i, v)) {
+		if b.Deny != nil && b.Denies(t.WithZeros(i, *v)) {
 			return b, bound.DenySet
 		}
 	}
@@ -83,7 +90,7 @@ func (a *Args) refill(p *plan.Plan, i int, bounds []*bound.Bound, n *narrowing) 
 	}
 	n.mustRefuse = n.mustRefuse || !p.Refills(bounds)
 	passes := func(v value.Value) bool {
-		b, _ := broken(p.Tool, i, v, bounds)
+		b, _ := broken(p.Tool, i, &v, bounds)
 		return v.Kind != value.Absent && b == nil && !plan.Lacks(v, bounds)
 	}
 	switch {
@@ -121,15 +128,16 @@ func (n *narrowing) refusal(p *plan.Plan, rejected []call.Rejection, permits []*
 // CheckCeilings holds narrowed arguments to the permits that match them now.
 // There is no second narrowing.
 func CheckCeilings(p *plan.Plan, a *Args, permits []*policy.Policy, trace *call.Trace) *call.Refusal {
+	var room [4]*bound.Bound
 	var lacking []string
 	for i := range p.Tool.Schema.Properties {
 		arg := &p.Tool.Schema.Properties[i]
-		bounds := p.BoundsOn(i, permits)
-		if b, rule := broken(p.Tool, i, a.Values[i], bounds); b != nil {
+		bounds := p.BoundsOn(i, permits, room[:]...)
+		if b, rule := broken(p.Tool, i, &a.Values[i], bounds); b != nil {
 			explainBounds(trace, p.Tool, i, a.Values[i], bounds, b, rule)
 			return call.Denied(b.ID)
 		}
-		if plan.Lacks(a.Values[i], bounds) {
+		if a.lacks(i, bounds) {
 			lacking = append(lacking, arg.Name)
 		}
 	}
@@ -146,7 +154,7 @@ func refuseLacking(p *plan.Plan, names []string, permits []*policy.Policy) *call
 }
 
 func explainBounds(trace *call.Trace, t *tool.Tool, i int, v value.Value, bounds []*bound.Bound, broken *bound.Bound, rule string) {
-	if trace == nil || len(bounds) == 0 || v.Kind == value.Absent && broken == nil {
+	if trace == nil || v.Kind == value.Absent && broken == nil {
 		return
 	}
 	verdict := "is within bounds"

@@ -79,7 +79,7 @@ func brokenPaths(w *world.World, p *plan.Plan, a *Args, resource cedar.EntityUID
 // the principal's bounds, or a ceiling of permits.
 func (a *Args) NameForbidden(p *plan.Plan, permits []*policy.Policy) bool {
 	for i, v := range a.Values {
-		if b, _ := broken(p.Tool, i, v, p.BoundsOn(i, permits)); b != nil && p.Tool.Identifies[i] {
+		if b, _ := broken(p.Tool, i, &v, p.BoundsOn(i, permits)); b != nil && p.Tool.Identifies[i] {
 			return true
 		}
 	}

@@ -30,6 +30,12 @@ type Deriver struct {
 	Made []Derivation
 }
 
+// lending is the context of a Func, which spares package tools a second parse of the arguments.
+type lending struct {
+	context.Context
+	value.Loan
+}
+
 // forModel is an error that was written for the model.
 type forModel interface {
 	error
@@ -46,15 +52,18 @@ func (d *Deriver) Values(ctx context.Context, p *plan.Plan, a *args.Args, trace 
 		}
 		return nil
 	}
-	arguments := t.AppendArguments(nil, a.Values, a.Extra)
+	arguments := t.AppendArguments(make([]byte, 0, 64), a.Values, a.Extra)
 	i := slices.IndexFunc(d.Made, func(made Derivation) bool { return bytes.Equal(made.Arguments, arguments) })
 	var text json.RawMessage
 	var err error
 	if i >= 0 {
 		text = d.Made[i].Values
 	} else {
+		lender := &lending{Context: ctx}
+		value.Lend(lender, &a.Values)
+		defer value.Lend(lender, nil)
 		err = call.Contain(func() (err error) {
-			text, err = d.Func(ctx, slices.Clone(arguments))
+			text, err = d.Func(lender, slices.Clone(arguments))
 			return err
 		})
 	}
@@ -68,9 +77,11 @@ func (d *Deriver) Values(ctx context.Context, p *plan.Plan, a *args.Args, trace 
 		return call.Failed(fmt.Errorf("the derived values of %s: %w", t.Tool, err))
 	}
 	if i < 0 {
-		d.Made = append(d.Made, Derivation{arguments, a.Derived.Append(nil)})
+		d.Made = append(d.Made, Derivation{arguments, a.Derived.Append(make([]byte, 0, len(text)))})
 	}
-	trace.Note(call.Step{Name: "derive", Summary: a.Derived.String()})
+	if trace != nil {
+		trace.Note(call.Step{Name: "derive", Summary: a.Derived.String()})
+	}
 	return nil
 }
 

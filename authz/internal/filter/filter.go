@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/bridle/bridle/authz/internal/call"
+	"github.com/bridle/bridle/authz/internal/field"
 	"github.com/bridle/bridle/authz/internal/gate"
 	"github.com/bridle/bridle/authz/internal/tool"
 	"github.com/bridle/bridle/internal/base/value"
@@ -33,10 +34,10 @@ func Apply(c *gate.Context, rules []*policy.Policy, s *schema.Schema, result str
 	var lists []rowRule
 	for _, rule := range rules {
 		for _, path := range rule.Hide.Rows {
-			lists = append(lists, rowRule{rule, path, gate.PartsRead("row", rule)})
+			lists = append(lists, rowRule{rule, path, field.PartsRead("row", rule)})
 			hidden = append(hidden, append(slices.Clip(path), value.Each).String())
 		}
-		if rule.Hide.Fields != nil && hides(c, rule, cedarx.KeyResult, s, gate.PartsRead("result", rule).Of(whole)) {
+		if rule.Hide.Fields != nil && hides(c, rule, cedarx.KeyResult, s, field.PartsRead("result", rule).Of(whole)) {
 			fields = append(fields, rule.Hide.Fields...)
 			hidden = append(hidden, call.Map(rule.Hide.Fields, value.Path.String)...)
 		}
@@ -66,7 +67,7 @@ func Withheld() (shown json.RawMessage, hidden []string) {
 type rowRule struct {
 	*policy.Policy
 	list value.Path
-	read gate.Parts
+	read field.Parts
 }
 
 // apply drops the rows that the rule hides, and whatever stands where a list should.

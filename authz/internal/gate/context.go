@@ -12,6 +12,7 @@ import (
 	"github.com/bridle/bridle/authz/internal/world"
 	"github.com/bridle/bridle/internal/base/value"
 	"github.com/bridle/bridle/internal/lang/cedarx"
+	"github.com/bridle/bridle/internal/lang/policy"
 )
 
 // A Context is what Cedar sees of a call, of a vote on one, or of a tool in the
@@ -24,19 +25,22 @@ type Context struct {
 
 	facts *call.Facts
 	// since adds the actions completed since the call was proposed.
-	since     bool
-	args      []cedarArg
-	refs      cedar.RecordMap
-	fromUser  []string
-	derived   cedar.Value
-	origins   *trust.Traced
-	kinds     []string
-	requester cedar.EntityUID
+	since bool
+	// members are those of the arguments and, if hasDerived, of the derived values.
+	members    []member
+	hasDerived bool
+	refs       cedar.RecordMap
+	fromUser   []string
+	origins    *trust.Traced
+	kinds      []string
+	requester  cedar.EntityUID
 	// result is the value of resultKey, while a result is filtered.
 	resultKey cedarx.Keys
 	result    cedar.Value
 
 	record *cedar.Record
+	// certain is room for [Visibility.Holds].
+	certain [4]*policy.Policy
 	// kept holds the values made so far, since a result may have many rows to be judged.
 	kept []keptValue
 }
@@ -47,7 +51,8 @@ type keptValue struct {
 	value cedar.Value
 }
 
-type cedarArg struct {
+type member struct {
+	of    cedarx.Keys
 	name  string
 	value cedar.Value
 }
@@ -56,13 +61,11 @@ type cedarArg struct {
 func (c *Context) value(key cedarx.Keys) cedar.Value {
 	switch key {
 	case cedarx.KeyArgs:
-		members := make(cedar.RecordMap, len(c.args))
-		for _, arg := range c.args {
-			members[cedar.String(arg.name)] = arg.value
-		}
-		return cedar.NewRecord(members)
+		return c.recordOf(key)
 	case cedarx.KeyDerived:
-		return c.derived
+		if c.hasDerived {
+			return c.recordOf(key)
+		}
 	case cedarx.KeyDone:
 		return doneSet(c.facts, c.since)
 	case cedarx.KeyRefs:
@@ -70,7 +73,7 @@ func (c *Context) value(key cedarx.Keys) cedar.Value {
 	case cedarx.KeyFromUser:
 		return stringSet(c.fromUser)
 	case cedarx.KeyNow:
-		return cedar.Long(c.world.Now.Unix())
+		return cedar.Long(c.world.Now().Unix())
 	case cedarx.KeyApp:
 		return c.world.Principal.App
 	case cedarx.KeyRequester:
@@ -93,10 +96,23 @@ func (c *Context) value(key cedarx.Keys) cedar.Value {
 	return nil
 }
 
+func (c *Context) recordOf(key cedarx.Keys) cedar.Value {
+	members := make(cedar.RecordMap, len(c.members))
+	for _, m := range c.members {
+		if m.of == key {
+			members[cedar.String(m.name)] = m.value
+		}
+	}
+	return cedar.NewRecord(members)
+}
+
+// has reports whether policy reads a key, and may here.
+func (c *Context) has(key cedarx.Keys) bool { return key&c.reads.Keys&c.place.Keys() != 0 }
+
 // Value implements [cedarx.Context]. It makes each value once.
 func (c *Context) Value(key cedarx.Keys) cedar.Value {
 	switch {
-	case key&c.reads.Keys&c.place.Keys() == 0:
+	case !c.has(key):
 		return nil
 	case key == c.resultKey:
 		return c.result
@@ -114,7 +130,7 @@ func (c *Context) Value(key cedarx.Keys) cedar.Value {
 // Completed implements [cedarx.Context].
 func (c *Context) Completed(action string) cedarx.Outcomes {
 	switch {
-	case cedarx.KeyCompleted&c.reads.Keys&c.place.Keys() == 0, !c.facts.Known:
+	case !c.has(cedarx.KeyCompleted), !c.facts.Known:
 		return 0
 	case slices.Contains(c.facts.Completed, action), c.since && slices.Contains(c.facts.CompletedSince, action):
 		return cedarx.True
@@ -156,14 +172,22 @@ func stringSet(texts []string) cedar.Set {
 	return cedar.NewSet(call.Map(texts, func(s string) cedar.Value { return cedar.String(s) })...)
 }
 
-// Arg implements [cedarx.Context].
-func (c *Context) Arg(name string) cedar.Value {
-	for _, arg := range c.args {
-		if arg.name == name {
-			return arg.value
+// Member implements [cedarx.Context].
+func (c *Context) Member(key cedarx.Keys, name string) cedar.Value {
+	switch {
+	case key == cedarx.KeyArgs, key == cedarx.KeyDerived && c.has(key):
+		for i := range c.members {
+			if m := &c.members[i]; m.of == key && m.name == name {
+				return m.value
+			}
 		}
+		return nil
+	case key == cedarx.KeyOrigin && c.has(key) && c.origins != nil:
+		return c.origins.Of(name, c.kinds)
 	}
-	return nil
+	record, _ := c.Value(key).(cedar.Record)
+	v, _ := record.Get(cedar.String(name))
+	return v
 }
 
 // Record implements [cedarx.Context].
@@ -176,8 +200,13 @@ func (c *Context) Record() cedar.Record {
 
 // reset makes c the context of an action of the world's principal.
 func (c *Context) reset(w *world.World, place cedarx.Place, action *world.Action, resource cedar.EntityUID, facts *call.Facts) {
-	*c = Context{world: w, reads: &action.Reads, place: place, facts: facts, args: c.args[:0], kept: c.kept[:0]}
-	c.env = cedarx.Env{Entities: w, Principal: w.Principal.UID, Action: action.Groups[0], Resource: resource, Context: c}
+	members, kept := c.members[:0], c.kept[:0]
+	*c = Context{}
+	c.world, c.reads, c.place, c.facts, c.members, c.kept = w, &action.Reads, place, facts, members, kept
+	c.env.Entities, c.env.Context = w, c
+	c.env.Principal = w.Principal.UID
+	c.env.Action = action.Groups[0]
+	c.env.Resource = resource
 }
 
 // fill puts the arguments that policy reads into Cedar's terms.
@@ -188,47 +217,53 @@ func (c *Context) fill(w *world.World, p *plan.Plan, in Input) *call.Refusal {
 	}
 	c.origins, c.kinds = in.Origins, p.Kinds
 	if p.Reads.Any(cedarx.KeyDerived) {
-		var err error
-		if c.derived, err = PartsRead("derived", p.Policies...).Of(in.Args.Derived).Cedar(); err != nil {
-			return call.Failed(fmt.Errorf("the derived values of %s: %w", p.Tool.Tool, err))
+		read := p.DerivedRead.Of(in.Args.Derived)
+		c.hasDerived = read.Kind != value.Absent
+		for i, name := range read.Names {
+			if err := c.add(cedarx.KeyDerived, name, read.Items[i]); err != nil {
+				return call.Failed(fmt.Errorf("the derived values of %s: %w", p.Tool.Tool, err))
+			}
 		}
 	}
+	if !p.Reads.Any(cedarx.KeyArgs) {
+		return nil
+	}
 	for i := range p.Tool.Schema.Properties {
-		arg := &p.Tool.Schema.Properties[i]
-		if p.Reads.Argument(arg.Name) {
-			if err := c.add(arg.Name, p.Tool.WithZeros(i, in.Args.Values[i])); err != nil {
-				return call.Invalid(err)
+		if name := p.Tool.Schema.Properties[i].Name; p.Reads.Argument(name) {
+			if err := c.add(cedarx.KeyArgs, name, p.Tool.WithZeros(i, in.Args.Values[i])); err != nil {
+				return call.Invalid(fmt.Errorf("%.80q: %w", name, err))
 			}
 		}
 	}
 	for i, name := range in.Args.Extra.Names {
 		if p.Reads.AllArgs {
-			if err := c.add(name, in.Args.Extra.Items[i]); err != nil {
-				return call.Invalid(err)
+			if err := c.add(cedarx.KeyArgs, name, in.Args.Extra.Items[i]); err != nil {
+				return call.Invalid(fmt.Errorf("%.80q: %w", name, err))
 			}
 		}
 	}
 	return nil
 }
 
-func (c *Context) add(name string, v value.Value) error {
+func (c *Context) add(of cedarx.Keys, name string, v value.Value) error {
 	converted, err := v.Cedar()
-	if err != nil {
-		return fmt.Errorf("%.80q: %w", name, err)
-	}
 	if converted != nil {
-		c.args = append(c.args, cedarArg{name, converted})
+		c.members = append(c.members, member{of, name, converted})
 	}
-	return nil
+	return err
 }
 
-// Vote returns a vote by the world's principal, as conditions see it.
+// Vote returns a vote by the world's principal, as conditions see it. derived is a record, or nil.
 func Vote(w *world.World, action *world.Action, resource, requester cedar.EntityUID, arguments map[string]cedar.Value, derived cedar.Value) *cedarx.Env {
 	c := new(Context)
 	c.reset(w, cedarx.InVote, action, resource, nil)
-	c.requester, c.derived = requester, derived
+	values, ok := derived.(cedar.Record)
+	c.requester, c.hasDerived = requester, ok
+	for name, v := range values.All() {
+		c.members = append(c.members, member{cedarx.KeyDerived, string(name), v})
+	}
 	for name, v := range arguments {
-		c.args = append(c.args, cedarArg{name, v})
+		c.members = append(c.members, member{cedarx.KeyArgs, name, v})
 	}
 	return &c.env
 }

@@ -59,11 +59,10 @@ type Failure struct {
 // Passes reports whether the call is permitted.
 func (v *Verdict) Passes() bool { return len(v.Permits) > 0 && len(v.Blockers) == 0 }
 
-// Judge has Cedar decide the call as it stands. c is only room to work in.
-func Judge(w *world.World, p *plan.Plan, in Input, c *Context, trace *call.Trace) (Verdict, *call.Refusal) {
-	v, no := start(w, p, in, c)
-	if no != nil {
-		return v, no
+// Judge has Cedar decide the call as it stands, and replaces v. c is only room to work in.
+func (v *Verdict) Judge(w *world.World, p *plan.Plan, in Input, c *Context, trace *call.Trace) *call.Refusal {
+	if no := v.start(w, p, in, c); no != nil {
+		return no
 	}
 	var droppedBounds []string
 	if !v.Missing {
@@ -75,34 +74,38 @@ func Judge(w *world.World, p *plan.Plan, in Input, c *Context, trace *call.Trace
 			droppedBounds = v.countDropped(w, p, &c.env, trace)
 		}
 		if v.Passes() && p.Hides {
+			w.Now() // rules on the result see the time of the decision, however long the tool takes
 			if v.Hiding = hiding(w, p, c); !in.Filters {
 				v.Blockers, v.Hiding = v.Hiding, nil
 			}
 		}
 	}
-	return v, v.refusal(w, p, in, c, droppedBounds, trace)
+	return v.refusal(w, p, in, c, droppedBounds, trace)
 }
 
 // start fills the context, and finds the entities that the call names.
-func start(w *world.World, p *plan.Plan, in Input, c *Context) (Verdict, *call.Refusal) {
-	v := Verdict{Resource: p.Tool.Resource.UID}
+func (v *Verdict) start(w *world.World, p *plan.Plan, in Input, c *Context) *call.Refusal {
+	*v = Verdict{}
+	v.Resource = p.Tool.Resource.UID
 	if no := c.fill(w, p, in); no != nil {
-		return v, Conceal(w, p, in.Facts, no)
+		return Conceal(w, p, in.Facts, no)
 	}
 	v.Missing = !v.locate(w, p.Tool, in.Args.Values)
 	c.env.Resource, c.refs = v.Resource, v.Refs
-	return v, nil
+	return nil
 }
 
 // refusal is nil if the verdict lets the call go on.
 func (v *Verdict) refusal(w *world.World, p *plan.Plan, in Input, c *Context, droppedBounds []string, trace *call.Trace) *call.Refusal {
 	if w.Err != nil {
-		if hiddenAnyway(*w, p, in.Facts) {
+		if hiddenAnyway(w, p, in.Facts) {
 			return call.Denied()
 		}
 		return call.Failed(w.Err)
 	}
-	explain(trace, p, in, v)
+	if trace != nil {
+		explain(trace, p, in, v)
+	}
 	switch {
 	case droppedBounds != nil:
 		return call.Denied(droppedBounds...)
@@ -166,6 +169,9 @@ func IDs(policies []*policy.Policy) []string {
 // locate derives the resource and the refs from the arguments, and reports
 // whether they all exist. An omitted ref is absent.
 func (v *Verdict) locate(w *world.World, t *tool.Tool, values []value.Value) (ok bool) {
+	if t.Resource.Fixed() && len(t.Refs) == 0 {
+		return true
+	}
 	attributes := w.Subject.Entity.Attributes
 	if v.Resource, ok = t.Resource.Fill(values, attributes); !ok || !present(w, t, v.Resource) {
 		return false
@@ -205,9 +211,6 @@ func present(w *world.World, t *tool.Tool, resource cedar.EntityUID) bool {
 }
 
 func explain(trace *call.Trace, p *plan.Plan, in Input, v *Verdict) {
-	if trace == nil {
-		return
-	}
 	if p.Reads.Any(cedarx.KeyUntrusted | cedarx.KeyCompleted | cedarx.KeyDone | cedarx.KeyFromUser | cedarx.KeyStrayed) {
 		completed := "unknown"
 		if in.Facts.Known {

@@ -15,10 +15,9 @@ import (
 
 // Screen denies a call that no derived values could get past the gate. The
 // application is then not asked for any, so that its answer cannot tell which ids exist.
-func Screen(w *world.World, p *plan.Plan, in Input, c *Context, trace *call.Trace) (Verdict, *call.Refusal) {
-	v, no := start(w, p, in, c)
-	if no != nil {
-		return v, no
+func (v *Verdict) Screen(w *world.World, p *plan.Plan, in Input, c *Context, trace *call.Trace) *call.Refusal {
+	if no := v.start(w, p, in, c); no != nil {
+		return no
 	}
 	var lineage []world.Ancestor
 	for _, rule := range p.Policies {
@@ -38,9 +37,9 @@ func Screen(w *world.World, p *plan.Plan, in Input, c *Context, trace *call.Trac
 		}
 	}
 	if w.Err == nil && v.Passes() {
-		return v, nil
+		return nil
 	}
-	return v, v.refusal(w, p, in, c, nil, trace)
+	return v.refusal(w, p, in, c, nil, trace)
 }
 
 // tell returns what @tell_model has the model told of a denial, or "".

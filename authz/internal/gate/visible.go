@@ -1,7 +1,7 @@
 package gate
 
 import (
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/bridle/bridle/authz/internal/call"
@@ -19,46 +19,69 @@ type Visibility struct {
 	Certain []*policy.Policy
 	// Volatile is set if the answer may be another in the next turn.
 	Volatile bool
+	// outcomes are those of the plan's policies, where they last as long as the plan.
+	outcomes []cedarx.Outcomes
 }
 
-// spare holds unused contexts, since a tool may be judged again at every turn.
-var spare = sync.Pool{New: func() any { return new(Context) }}
-
 // Foresee shows a tool if some permit can be true, and every forbid that
-// nothing can lift can be false. The caller must check w.Err.
-func Foresee(w *world.World, p *plan.Plan, facts *call.Facts) Visibility {
+// nothing can lift can be false. c is only room to work in. The caller must check w.Err.
+func Foresee(w *world.World, p *plan.Plan, facts *call.Facts, c *Context) Visibility {
+	v := Visibility{Plan: p, outcomes: make([]cedarx.Outcomes, len(p.Policies))}
+	v.judge(w, facts, c, nil)
+	passing := w.Sourced || !w.Until.IsZero()
+	for i, rule := range p.Policies {
+		if judged(rule) && (rule.Reads.Any(cedarx.EachTurn.Keys()) || passing) {
+			v.outcomes[i], v.Volatile = 0, true
+		}
+	}
+	v.Volatile = v.Volatile || passing
+	return v
+}
+
+// Holds reports whether Foresee would say the same now, of a conversation that is as trusted.
+func (v *Visibility) Holds(w *world.World, facts *call.Facts, c *Context) bool {
+	now := Visibility{Plan: v.Plan, Certain: c.certain[:0]}
+	now.judge(w, facts, c, v.outcomes)
+	return now.Visible == v.Visible && slices.Equal(now.Certain, v.Certain)
+}
+
+// judge evaluates the policies whose outcomes are not known.
+func (v *Visibility) judge(w *world.World, facts *call.Facts, c *Context, known []cedarx.Outcomes) {
 	w.Sourced, w.Until = false, time.Time{}
-	t, c := p.Tool, spare.Get().(*Context)
-	defer func() {
-		*c = Context{}
-		spare.Put(c)
-	}()
-	c.reset(w, cedarx.InManifest, p.Action, t.Resource.UID, facts)
+	t := v.Plan.Tool
+	c.reset(w, cedarx.InManifest, v.Plan.Action, t.Resource.UID, facts)
 	anyResource, exists := t.Resource.NamesArguments(), true
-	if !anyResource {
+	if !anyResource && !t.Resource.Fixed() {
 		c.env.Resource, exists = t.Resource.Fill(nil, w.Subject.Entity.Attributes)
 		exists = exists && present(w, t, c.env.Resource)
 	}
 
-	v := Visibility{Plan: p}
 	var permitted, forbidden bool
 	var lineage []world.Ancestor
-	for _, rule := range p.Policies {
-		if rule.Forbid && rule.Spends() || rule.Hide != nil {
+	for i, rule := range v.Plan.Policies {
+		var outcomes cedarx.Outcomes
+		switch {
+		case !judged(rule):
 			continue
+		case known == nil:
+			outcomes = possible(w, rule, &c.env, anyResource, &lineage)
+			v.outcomes[i] = outcomes
+		case known[i] == 0:
+			outcomes = possible(w, rule, &c.env, anyResource, &lineage)
+		default:
+			outcomes = known[i]
 		}
-		outcomes := possible(w, rule, &c.env, anyResource, &lineage)
 		if rule.Forbid {
 			forbidden = forbidden || outcomes&cedarx.False == 0
 		} else if permitted = permitted || outcomes&cedarx.True != 0; outcomes == cedarx.True {
 			v.Certain = append(v.Certain, rule)
 		}
-		v.Volatile = v.Volatile || rule.Reads.Any(cedarx.EachTurn.Keys())
 	}
 	v.Visible = exists && permitted && !forbidden
-	v.Volatile = v.Volatile || w.Sourced || !w.Until.IsZero()
-	return v
 }
+
+// judged reports whether a policy bears on a tool's visibility.
+func judged(p *policy.Policy) bool { return p.Hide == nil && (!p.Forbid || !p.Spends()) }
 
 // possible returns the outcomes that a policy can have, its resource scope included.
 func possible(w *world.World, p *policy.Policy, env *cedarx.Env, anyResource bool, lineage *[]world.Ancestor) cedarx.Outcomes {
@@ -82,7 +105,7 @@ func Conceal(w *world.World, p *plan.Plan, facts *call.Facts, no *call.Refusal) 
 	if p.Tool.Ungoverned {
 		return no
 	}
-	switch v := Foresee(w, p, facts); {
+	switch v := Foresee(w, p, facts, new(Context)); {
 	case w.Err != nil:
 		return call.Failed(w.Err)
 	case !v.Visible:
@@ -94,7 +117,8 @@ func Conceal(w *world.World, p *plan.Plan, facts *call.Facts, no *call.Refusal) 
 }
 
 // hiddenAnyway reports whether the tool is hidden without the source that failed.
-func hiddenAnyway(w world.World, p *plan.Plan, facts *call.Facts) bool {
+func hiddenAnyway(failed *world.World, p *plan.Plan, facts *call.Facts) bool {
+	w := *failed
 	w.Forget()
-	return !Foresee(&w, p, facts).Visible && w.Err == nil
+	return !Foresee(&w, p, facts, new(Context)).Visible && w.Err == nil
 }

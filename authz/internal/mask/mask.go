@@ -68,7 +68,7 @@ type Masker struct {
 
 	text     string
 	proposal value.Value
-	args     args.Args
+	args     *args.Args
 
 	// scrub is nil while the secrets are gathered.
 	scrub *scrubber
@@ -76,12 +76,12 @@ type Masker struct {
 	hidden []string
 }
 
-// New adds a call's masked values to secrets, and returns what hides them all.
-func New(p *Plan, key []byte, secrets *Secrets, in *args.Proposal, a args.Args, made []audit.Derivation) Masker {
-	m := Masker{Plan: p, key: key, secrets: secrets, idle: !p.Hides() && secrets.none(), text: in.Text, args: a}
+// Gather adds a call's masked values to secrets, and makes a zero Masker hide them all.
+func (m *Masker) Gather(p *Plan, key []byte, secrets *Secrets, in *args.Proposal, a *args.Args, made []audit.Derivation) {
+	m.Plan, m.key, m.secrets, m.idle, m.text, m.args = p, key, secrets, !p.Hides() && secrets.none(), in.Text, a
 	switch {
 	case m.idle:
-		return m
+		return
 	case strings.TrimSpace(in.Text) == "":
 		m.proposal.Kind = value.Object
 	case len(in.Text) <= max(in.MaxBytes, args.DefaultMaxBytes):
@@ -92,7 +92,6 @@ func New(p *Plan, key []byte, secrets *Secrets, in *args.Proposal, a args.Args, 
 	m.values()
 	m.rejections()
 	m.derivations(made)
-	return m
 }
 
 // Show returns what the decision's record may say.
@@ -105,6 +104,7 @@ func (m *Masker) Show(c *Clear) Shown {
 		}
 		return s.clipped()
 	}
+	m.gatherAttributes(c)
 	m.scrub, m.hidden = m.secrets.scrubber(), nil
 	s := Shown{Tool: c.Tool, Proposed: m.arguments(m.proposal).String(), Resource: m.resourceText(c.Resource), Rejections: m.rejections()}
 	if m.proposal.Kind != value.Object {
@@ -116,13 +116,14 @@ func (m *Masker) Show(c *Clear) Shown {
 		s.Arguments = m.tool.AppendArguments(nil, values, extra)
 	}
 	if !c.Resource.IsZero() && c.Resource != m.tool.Resource.UID {
-		uid, _ := m.tool.Resource.Fill(values, c.Attributes)
+		uid, _ := m.tool.Resource.Fill(values, m.forResource(c.Attributes))
 		s.Resource = uid.String()
 		detail = strings.ReplaceAll(detail, fmt.Sprintf("%.300s", c.Resource), s.Resource)
 	}
 	for i := range s.Rejections {
 		// A reason lists the values that are allowed or denied, which are as secret.
-		if x := &s.Rejections[i]; (slices.Contains(m.hidden, x.Name) || x.Value == nil && m.masks(x.Name)) && x.Reason != "" {
+		x := &s.Rejections[i]
+		if x.Reason != "" && (slices.Contains(m.hidden, x.Name) || m.masks(x.Name) || m.scrub.text(x.Reason, shortSecret) != x.Reason) {
 			detail, x.Reason = strings.ReplaceAll(detail, x.Reason, "breaks a bound"), ""
 		}
 	}

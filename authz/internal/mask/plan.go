@@ -60,9 +60,9 @@ type maskedPath struct {
 	how mask
 }
 
-// HidesResource reports whether the resource's id may hold a masked argument.
+// HidesResource reports whether the resource's id may hold a masked value.
 func (p *Plan) HidesResource() bool {
-	return p.tool.Resource.Names(func(i int) bool { return p.masks(p.tool.Schema.Properties[i].Name) })
+	return p.masksResourceAttribute() || p.tool.Resource.Names(func(i int) bool { return p.masks(p.tool.Schema.Properties[i].Name) })
 }
 
 // Hides reports whether anything is masked.
@@ -133,6 +133,10 @@ func (p *Plan) oblige(how mask, name string) {
 		p.attributes = append(p.attributes, maskedPath{path[1:], how})
 	default:
 		p.obliged[strings.ToLower(name)] = max(how, p.obliged[strings.ToLower(name)])
+		// An open tool takes arguments that it does not declare, and a path may lead into one.
+		if path, _ := value.ParsePath(name); p.tool.Open && root == field.Nowhere && len(path) > 1 {
+			p.nested = append(p.nested, maskedPath{path, how})
+		}
 	}
 }
 

@@ -87,11 +87,6 @@ func (m *Masker) derivations(all []audit.Derivation) []audit.Derivation {
 	})
 }
 
-// masksAttribute reports whether a mask names an attribute, of whichever entity.
-func (m *Masker) masksAttribute(name string) bool {
-	return slices.ContainsFunc(m.attributes, func(p maskedPath) bool { return slices.Contains(p.Path, name) })
-}
-
 // member returns the schema of an object's member. One that has none, in an
 // object that has something to hide, is hidden too.
 func (m *Masker) member(s *schema.Schema, name string) (*schema.Schema, mask) {

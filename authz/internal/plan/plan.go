@@ -40,6 +40,8 @@ type Plan struct {
 	HasPaths bool
 	// NeedsDerived is set if the derived values bear on the call, and Hides if any policy is on results.
 	NeedsDerived, Hides bool
+	// DerivedRead are the parts of the derived values that Policies read.
+	DerivedRead field.Parts
 	// Attributes are the action's, and those that paths name.
 	Attributes map[string]bool
 	// entered names the arguments that a path leads into.
@@ -57,6 +59,7 @@ func For(w *world.World, t *tool.Tool, declared func() []policy.Tool) (*Plan, er
 	p.Action, p.declared = w.State.Action(t.ID), declared
 	p.Policies = p.PoliciesFor(w.Subject.Lineage)
 	p.Attributes, p.NeedsDerived = p.Action.Attributes, p.Reads.Any(cedarx.KeyDerived)
+	p.DerivedRead = field.PartsRead("derived", p.Policies...)
 	p.Hides = slices.ContainsFunc(p.Policies, func(rule *policy.Policy) bool { return rule.Hide != nil })
 	for _, rule := range p.Policies {
 		if a := rule.Approval; a != nil && a.Action != policy.Self {
@@ -137,9 +140,10 @@ func (p *Plan) add(b *bound.Bound) (err error) {
 }
 
 // BoundsOn returns every bound on an argument: the principal's, then the
-// ceilings of permits.
-func (p *Plan) BoundsOn(i int, permits []*policy.Policy) []*bound.Bound {
-	bounds := slices.Clip(p.Bounds[i])
+// ceilings of permits. They go in room, if they fit.
+func (p *Plan) BoundsOn(i int, permits []*policy.Policy, room ...*bound.Bound) []*bound.Bound {
+	bounds := room[:0]
+	bounds = append(bounds, p.Bounds[i]...)
 	for _, permit := range permits {
 		for _, ceiling := range permit.Ceilings {
 			if slices.Contains(ceiling.Arguments, p.Tool.Schema.Properties[i].Name) {

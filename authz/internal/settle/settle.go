@@ -17,6 +17,7 @@ import (
 	"github.com/bridle/bridle/authz/internal/gate"
 	"github.com/bridle/bridle/authz/internal/world"
 	"github.com/bridle/bridle/internal/kv"
+	"github.com/bridle/bridle/internal/lang/cedarx"
 	"github.com/bridle/bridle/internal/lang/policy"
 )
 
@@ -90,9 +91,9 @@ type spentKey struct {
 // keyEntry is where the call's spentKey is stored, and the lock on it.
 func (c *Call) keyEntry() string {
 	if c.Host != "" {
-		return "key/" + kv.Digest(c.Principal.String(), c.Key, c.Host)
+		return "key/" + kv.Digest(cedarx.Spell(c.Principal), c.Key, c.Host)
 	}
-	return "key/" + kv.Digest(c.Principal.String(), c.Key)
+	return "key/" + kv.Digest(cedarx.Spell(c.Principal), c.Key)
 }
 
 func (c *Call) writeKey(tx *kv.Tx, k *spentKey) {
@@ -169,7 +170,9 @@ func (c *Call) take(ctx context.Context, tx *kv.Tx) (r Receipt, no *call.Refusal
 	// What a key has paid for it need not pay again, but it may not have paid for everything.
 	paid := key != nil && !key.Released
 	if paid {
-		c.Charges = nil
+		free := *c // by another round the key may have been given its charges back
+		free.Charges = nil
+		c = &free
 	}
 	for i := range c.Charges {
 		if no, err := c.Charges[i].Check(ctx, tx); no != nil || err != nil {

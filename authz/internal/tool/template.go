@@ -100,6 +100,11 @@ func (t *Template) Names(test func(arg int) bool) bool {
 	return slices.ContainsFunc(t.slots, func(s slot) bool { return s.arg >= 0 && test(s.arg) })
 }
 
+// NamesAttribute reports whether the id holds an attribute of the principal for which test is true.
+func (t *Template) NamesAttribute(test func(name string) bool) bool {
+	return slices.ContainsFunc(t.slots, func(s slot) bool { return s.arg < 0 && test(string(s.attribute)) })
+}
+
 // NamesArguments reports whether the id holds any argument.
 func (t *Template) NamesArguments() bool { return t.Names(func(int) bool { return true }) }
 

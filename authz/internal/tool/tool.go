@@ -42,6 +42,9 @@ type Tool struct {
 	Summary         []Phrase
 	// Identifies marks the arguments that name the resource or another entity.
 	Identifies []bool
+
+	// keys are the arguments' names as JSON, each with its colon.
+	keys []string
 }
 
 // A Ref is an argument that holds entity ids.
@@ -108,6 +111,9 @@ func compile(a Action) (t *Tool, mistakes []string) {
 	}
 	t = &Tool{Action: a, Schema: s, Identifies: make([]bool, len(s.Properties))}
 
+	for _, p := range s.Properties {
+		t.keys = append(t.keys, string(value.AppendString(nil, p.Name))+":")
+	}
 	t.Result = sync.OnceValue(func() *schema.Schema {
 		if s, err := schema.Compile(a.Result); len(a.Result) > 0 && err == nil {
 			return s
@@ -174,19 +180,19 @@ func (t *Tool) WithZeros(i int, v value.Value) value.Value {
 // AppendArguments appends an object of the arguments that have a value, and of extra's members.
 func (t *Tool) AppendArguments(b []byte, values []value.Value, extra value.Value) []byte {
 	b = append(b, '{')
-	member := func(name string, v value.Value) {
-		if b[len(b)-1] != '{' {
-			b = append(b, ',')
+	comma := func() []byte {
+		if b[len(b)-1] == '{' {
+			return b
 		}
-		b = v.Append(append(value.AppendString(b, name), ':'))
+		return append(b, ',')
 	}
-	for i, v := range values {
-		if v.Kind != value.Absent {
-			member(t.Schema.Properties[i].Name, v)
+	for i := range values {
+		if values[i].Kind != value.Absent {
+			b = values[i].Append(append(comma(), t.keys[i]...))
 		}
 	}
 	for i, name := range extra.Names {
-		member(name, extra.Items[i])
+		b = extra.Items[i].Append(append(value.AppendString(comma(), name), ':'))
 	}
 	return append(b, '}')
 }

@@ -36,7 +36,9 @@ func (s *Seen) Allowed(t *tool.Tool, facts *call.Facts, traced *Traced) *Seen {
 		added.Salt = ident.New()
 	}
 	if !t.ReadOnly {
-		for _, text := range slices.Sorted(maps.Keys(traced.written)) {
+		texts := slices.AppendSeq(make([]string, 0, 8), maps.Keys(traced.written))
+		slices.Sort(texts)
+		for _, text := range texts {
 			added.write(added.hash(text), traced.written[text])
 		}
 	}
@@ -67,6 +69,9 @@ func (s *Seen) Ended(r Result) *Seen {
 	}
 	v, err := value.Parse(r.JSON, maxDepth)
 	if err != nil { // the tool gave plain text
+		if shape.Elements != nil || shape.Properties != nil { // or JSON that cannot be read, whose parts have labels of their own
+			return s
+		}
 		v = value.Str(r.JSON)
 	}
 	l := learner{r, s.copy()}
@@ -84,10 +89,12 @@ type field struct {
 	kind, writer string
 	// record is the nearest object that names the field.
 	record value.Value
+	// hops counts the alternatives that have led here, since they can go round in a circle.
+	hops int
 }
 
 func (l *learner) value(s *schema.Schema, v value.Value, f field) {
-	if s == nil || s.Mislabelled {
+	if s == nil || s.Mislabelled || misfits(s, &v) || f.hops > maxDepth {
 		return
 	}
 	f.kind, f.writer = cmp.Or(s.Labels.Kind, f.kind), cmp.Or(s.Labels.Writer, f.writer)
@@ -96,10 +103,11 @@ func (l *learner) value(s *schema.Schema, v value.Value, f field) {
 	} else if conditions != nil && (f.writer == "" || f.writer == schema.System) {
 		f.writer = schema.Outsider
 	}
-	switch alternatives := s.Alternatives(v); {
-	case len(alternatives) == 1:
+	switch alternatives := s.Alternatives(&v); {
+	case len(alternatives) == 1 && !hasOwnParts(s, &v):
+		f.hops++
 		l.value(alternatives[0], v, f)
-	case len(alternatives) > 1: // which labels apply is not known
+	case alternatives != nil: // which labels apply is not known
 	case v.Kind == value.String && v.Text != "", v.Kind == value.Number:
 		l.scalar(textOf(v), f)
 	default:

@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"html"
 	"iter"
 	"net/netip"
 	"regexp"
@@ -21,40 +22,86 @@ const (
 
 var (
 	// A mention takes in all that follows its host, so that nothing can be added to a link unseen.
-	mention      = regexp.MustCompile(`[A-Za-z][A-Za-z0-9+]*:[/\\]{2}\S+|` + address + `(?:/\S*)?|` + dotted + `(?:[/\\:?#]\S*)?`)
+	// A browser needs no slashes after a web scheme, and no scheme before two slashes.
+	mention      = regexp.MustCompile(`(?:[A-Za-z][A-Za-z0-9+]*:[/\\]{2}|(?i:https?:)|\B[/\\]{2})\S+|(?:` + address + `|` + dotted + `)(?:[/\\:?#]\S*)?`)
+	anyAddress   = regexp.MustCompile(address)
 	wholeAddress = regexp.MustCompile(`^` + address + `$`)
 	wholeDotted  = regexp.MustCompile(`^` + dotted + `$`)
 	// domainEnd is what 3.14 and e.g lack.
 	domainEnd = regexp.MustCompile(`\.\pL[^.]`)
+	// reference matches a character as HTML and Markdown may spell it, and not the &copy=1 of a query.
+	reference = regexp.MustCompile(`&#[xX]?[[:xdigit:]]+;?|&\w+;`)
 )
 
 // documentEndings are those of files' names. None is a top-level domain, as md, mov and zip are.
 var documentEndings = strings.Fields("csv doc docx gif htm html ics jpeg jpg json log odp ods odt pdf png ppt pptx rtf svg tsv txt xls xlsx xml yaml yml")
 
-// mentions yields the links and the mail addresses in a text, each with its kind.
+func mayMention(text string) bool {
+	has := func(c byte) bool { return strings.IndexByte(text, c) >= 0 }
+	return has('.') || has(':') || has('&') || has('\\') || strings.Contains(text, "//")
+}
+
+// mentions yields the links and the mail addresses that a person sees in a text, each with its kind.
 func mentions(text string) iter.Seq2[string, string] {
-	return func(yield func(kind, found string) bool) {
-		if !strings.ContainsAny(text, ".:") {
-			return
+	return func(yield func(kind, found string) bool) { scan(text, false, yield) }
+}
+
+// suspects yields those too that only a program would find. They count against a text, and vouch for nothing.
+func suspects(text string) iter.Seq2[string, string] {
+	return func(yield func(kind, found string) bool) { scan(text, true, yield) }
+}
+
+func scan(text string, hidden bool, yield func(kind, found string) bool) {
+	if !mayMention(text) {
+		return
+	}
+	for word := range strings.FieldsSeq(text) {
+		forms := append(make([]string, 0, 4), visible(word))
+		if hidden {
+			forms = append(forms, word)
 		}
-		visible := strings.Map(func(r rune) rune {
-			if unicode.Is(unicode.Cf, r) {
-				return -1
-			}
-			return r
-		}, text)
-		for word := range strings.FieldsSeq(visible) {
-			if !strings.ContainsAny(word, ".:") {
+		if hidden && strings.Contains(word, "&") {
+			decoded := reference.ReplaceAllStringFunc(word, html.UnescapeString)
+			forms = append(forms, decoded, visible(decoded))
+		}
+		for i, form := range forms {
+			if !mayMention(form) || slices.Contains(forms[:i], form) {
 				continue
 			}
-			for _, found := range mention.FindAllString(word, -1) {
-				found = strings.TrimRight(found, closers)
+			for _, found := range mention.FindAllString(form, -1) {
+				found = trimmed(found)
 				if kind := kindOf(found); kind != "" && !yield(kind, found) {
 					return
 				}
 			}
 		}
 	}
+}
+
+func visible(word string) string {
+	return strings.Map(func(r rune) rune {
+		if r > unicode.MaxASCII && unicode.Is(unicode.Cf, r) {
+			return -1
+		}
+		return r
+	}, word)
+}
+
+// trimmed returns a mention without the punctuation after it, but for the brackets that it opens itself.
+func trimmed(found string) string {
+	end := len(strings.TrimRight(found, closers))
+	for open := strings.Count(found[:end], "(") - strings.Count(found[:end], ")"); open > 0 && strings.HasPrefix(found[end:], ")"); open-- {
+		end++
+	}
+	return found[:end]
+}
+
+// addressesIn returns the mail addresses inside a link, as in mailto:ann@corp.example?cc=bob@corp.example.
+func addressesIn(kind, found string) []string {
+	if kind != schema.Link || !strings.Contains(found, "@") {
+		return nil
+	}
+	return anyAddress.FindAllString(found, -1)
 }
 
 // kindOf says what a mention is, or "" if it only looks like one.

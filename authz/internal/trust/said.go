@@ -16,6 +16,9 @@ import (
 // maxSearches limits how often one call reads all the messages. Past it, a value of several words is not looked for.
 const maxSearches = 256
 
+// fewSearches is how many words are looked for before the messages are indexed.
+const fewSearches = 16
+
 const (
 	months    = "jan feb mar apr may jun jul aug sep oct nov dec "
 	monthName = `(jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)`
@@ -45,7 +48,7 @@ func (s *said) has(text, kind string) bool {
 	case text == "", !plainEnds(text) && strings.Trim(text, closers) == "", strings.TrimSpace(text) != text:
 		return false
 	case value.IsNumber(text) && s.hasNumber(text),
-		(kind == schema.Link || strings.ContainsAny(text, ".:")) && s.index(&s.mentioned, addMentions)[text],
+		(kind == schema.Link || mayMention(text)) && s.index(&s.mentioned, addMentions)[text],
 		s.hasDate(text), s.hasWord(text):
 		return true
 	case !strings.ContainsFunc(text, unicode.IsSpace) && bare(text) == text:
@@ -64,14 +67,27 @@ func (s *said) hasNumber(number string) bool {
 func (s *said) hasQuantity(number string) bool { return s.index(&s.numbers, addNumbers)[number] }
 
 func (s *said) hasWord(text string) bool {
-	// Most values are nowhere in the messages, which a search shows sooner than an index.
-	if s.searches++; s.words == nil && s.searches <= maxSearches && !slices.ContainsFunc(s.messages, func(m string) bool { return strings.Contains(m, text) }) {
+	if strings.ContainsFunc(text, unicode.IsSpace) {
 		return false
 	}
-	return s.index(&s.words, addWords)[text]
+	// For a few values, a search is done sooner than an index is made.
+	if s.searches++; s.searches > fewSearches {
+		return s.index(&s.words, addWords)[text]
+	}
+	for _, m := range s.messages {
+		for word := range args.WordsAround(m, func(rest string) int { return strings.Index(rest, text) }) {
+			if bare(word) == text {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (s *said) hasDate(text string) bool {
+	if len(text) < len(time.DateOnly) || text[4] != '-' {
+		return false
+	}
 	date := isoDate.FindStringSubmatch(text)
 	if date == nil {
 		return false
@@ -111,10 +127,7 @@ func addWords(to set, message string) {
 
 // addNumbers marks those that are quantities.
 func addNumbers(to set, message string) {
-	for word := range strings.FieldsSeq(message) {
-		if !strings.ContainsFunc(word, unicode.IsDigit) {
-			continue
-		}
+	for word := range args.WordsWithDigits(message) {
 		number := strings.TrimFunc(bare(word), func(r rune) bool { return unicode.Is(unicode.Sc, r) || r == '%' })
 		if strings.Contains(number, ",") && thousands.MatchString(number) {
 			number = strings.ReplaceAll(number, ",", "")

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -25,7 +24,7 @@ const maxValues = 10_000
 type Seen struct {
 	marks
 	// values holds an entry under the salted hash of each value.
-	values *tree.Map[string, entry]
+	values tree.Map[string, entry]
 }
 
 type marks struct {
@@ -75,12 +74,14 @@ func (s *Seen) Merge(more *Seen) *Seen {
 		merged.Lost = true
 		return merged
 	}
-	for hash, e := range more.all() {
-		for _, read := range e.Read {
-			merged.vouch(hash, read)
-		}
-		if e.Wrote != 0 {
-			merged.write(hash, e.Wrote)
+	if more.len() > 0 && !more.values.Shares(&s.values) {
+		for hash, e := range more.values.From("") {
+			for _, read := range e.Read {
+				merged.vouch(hash, read)
+			}
+			if e.Wrote != 0 {
+				merged.write(hash, e.Wrote)
+			}
 		}
 	}
 	merged.Lost = merged.Lost || more.Lost
@@ -89,47 +90,32 @@ func (s *Seen) Merge(more *Seen) *Seen {
 
 // copy returns a Seen that may be changed.
 func (s *Seen) copy() *Seen {
-	if s.values == nil {
-		return &Seen{marks: s.marks}
-	}
-	return &Seen{s.marks, s.values.Copy()}
+	return &Seen{s.marks, *s.values.Copy()}
 }
 
 // hash returns the name under which a value is remembered.
 func (s *Seen) hash(text string) string {
 	sum := sha256.Sum256(append(append(append(make([]byte, 0, 128), s.Salt...), 0), text...))
-	return hex.EncodeToString(sum[:16])
+	return string(hex.AppendEncode(make([]byte, 0, 32), sum[:16]))
 }
 
 func (s *Seen) len() int {
-	if s == nil || s.values == nil {
+	if s == nil {
 		return 0
 	}
 	return s.values.Len()
 }
 
-func (s *Seen) all() iter.Seq2[string, entry] {
-	if s.len() == 0 {
-		return func(func(string, entry) bool) {}
-	}
-	return s.values.From("")
-}
-
 func (s *Seen) get(hash string) (e entry, found bool) {
-	if s.len() > 0 {
-		for next, e := range s.values.From(hash) {
-			if next == hash {
-				return e, true
-			}
-			break
-		}
+	if s.len() == 0 {
+		return e, false
 	}
-	return e, false
+	return s.values.Get(hash)
 }
 
 func (s *Seen) set(hash string, e entry) {
-	if s.values == nil {
-		s.values = tree.New[string, entry](strings.Compare)
+	if s.len() == 0 {
+		s.values = *tree.New[string, entry](strings.Compare)
 	}
 	s.values.Set(hash, e)
 }
@@ -170,7 +156,11 @@ type saved struct {
 
 // Save returns s as JSON.
 func (s *Seen) Save() ([]byte, error) {
-	return json.Marshal(saved{1, s.marks, maps.Collect(s.all())}, json.Deterministic(true))
+	var values map[string]entry
+	if s.len() > 0 {
+		values = maps.Collect(s.values.From(""))
+	}
+	return json.Marshal(saved{1, s.marks, values}, json.Deterministic(true))
 }
 
 // Load reads what Save wrote.

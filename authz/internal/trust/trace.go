@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -36,7 +37,6 @@ type Traced struct {
 	written map[string]Origin
 	// anchors is set if some value was not the attacker's to choose, and free if some value was.
 	anchors, free bool
-	record        cedar.Value
 }
 
 // A Tracer finds the origins of a call's values.
@@ -51,17 +51,18 @@ type Tracer struct {
 // Trace returns the origins of the arguments as they stand.
 func (t Tracer) Trace(of *tool.Tool, a *args.Args) *Traced {
 	w := walk{Tracer: t, Traced: new(Traced), said: said{messages: t.Facts.UserMessages}, writes: !of.ReadOnly}
-	for i, arg := range of.Schema.Properties {
+	for i := range of.Schema.Properties {
+		arg := &of.Schema.Properties[i]
 		w.argument, w.isDefault = arg.Name, a.Sources[i] > args.Proposed
 		if t.Replaying && !w.isDefault {
 			w.Values = append(w.Values, slices.DeleteFunc(slices.Clone(t.Recorded), func(v call.ValueOrigin) bool { return v.Argument != arg.Name })...)
 		} else {
-			w.value(arg.Schema, a.Values[i], "", "")
+			w.value(a.Values[i], "", shape{Schema: arg.Schema})
 		}
 	}
 	w.argument, w.isDefault = Every, false
 	for _, v := range a.Extra.Items {
-		w.value(nil, v, "", "")
+		w.undeclared(v, "")
 	}
 	return w.Traced
 }
@@ -77,39 +78,47 @@ type walk struct {
 }
 
 // value visits v and its parts, which have its kind unless they have their own.
-// s is nil for what the schema does not declare.
-func (w *walk) value(s *schema.Schema, v value.Value, kind, within string) {
-	if s == nil || s.Mislabelled || kind == Every {
-		w.undeclared(v, within)
+// It has several shapes where the schema has alternatives, and none where that does not declare it.
+func (w *walk) value(v value.Value, within string, shapes ...shape) {
+	if v.Kind <= value.Null && len(shapes) > 0 && !shapes[0].Mislabelled {
 		return
 	}
-	kind = cmp.Or(s.Labels.Kind, kind)
-	alternatives := s.Alternatives(v)
-	for _, alternative := range alternatives {
-		w.value(alternative, v, kind, within)
-	}
-	switch {
-	case len(alternatives) > 0, v.Kind <= value.Null, v.Kind == value.String && v.Text == "":
+	switch shapes = resolve(make([]shape, 0, 2), shapes, &v); {
+	case len(shapes) == 0:
+		w.undeclared(v, within)
 	case v.Kind >= value.Array:
-		for i, item := range v.Items {
-			w.part(s, v, i, item, kind, within)
+		for i := range v.Items {
+			w.part(v, i, within, shapes)
 		}
-	case kind != "" || v.Kind != value.Bool && !s.Enumerated():
-		w.scalar(textOf(v), kind, within, s.Type)
+	case v.Kind != value.String || v.Text != "":
+		for _, s := range shapes {
+			if s.kind != "" || v.Kind != value.Bool && !s.Enumerated() {
+				w.scalar(textOf(v), s.kind, within, s.Type)
+			}
+		}
 	}
 }
 
-func (w *walk) part(s *schema.Schema, whole value.Value, i int, item value.Value, kind, within string) {
+func (w *walk) part(whole value.Value, i int, within string, shapes []shape) {
+	inner := make([]shape, 0, 2)
 	switch {
 	case whole.Kind == value.Array:
 		within += fmt.Sprintf("[%d]", i)
-	case s.Index(whole.Names[i]) >= 0:
+	case slices.ContainsFunc(shapes, func(s shape) bool { return s.Index(whole.Names[i]) >= 0 }):
 		within += "." + whole.Names[i]
 	default: // the model chose the name, so it is a value too
-		w.value(s.Keys(), value.Str(whole.Names[i]), kind, within+"{}")
-		within += "." + Every
+		for _, s := range shapes {
+			inner = append(inner, shape{s.Keys(), s.kind})
+		}
+		w.value(value.Str(whole.Names[i]), within+"{}", inner...)
+		within, inner = within+"."+Every, inner[:0]
 	}
-	w.value(s.Part(whole, i), item, kind, within)
+	for _, s := range shapes {
+		if part := s.Part(whole, i); part != nil {
+			inner = append(inner, shape{part, s.kind})
+		}
+	}
+	w.value(whole.Items[i], within, inner...)
 }
 
 func (w *walk) undeclared(v value.Value, within string) {
@@ -131,8 +140,8 @@ func (w *walk) plant(v value.Value) {
 	}
 	if text := textOf(v); text != "" {
 		w.note(canonical("", text), Other)
-		for kind, found := range mentions(text) {
-			w.note(canonical(kind, found), Other)
+		for kind, found := range suspects(text) {
+			w.noteAs(kind, found, canonical(kind, found), Other)
 		}
 	}
 }
@@ -149,7 +158,7 @@ var idName = regexp.MustCompile(`(?i)ids?(\[\d+\])*$`)
 
 // isID reports whether a value is short, has a digit, and is not known to be a quantity.
 func (w *walk) isID(text, kind, within, jsonType string) bool {
-	if len(text) >= shortID || !strings.ContainsFunc(text, unicode.IsDigit) {
+	if len(text) >= shortID*utf8.UTFMax || utf8.RuneCountInString(text) >= shortID || !strings.ContainsFunc(text, unicode.IsDigit) {
 		return false
 	}
 	quantity := kind == amount || jsonType == "number" || jsonType == "integer" && w.said.hasQuantity(text)
@@ -157,24 +166,35 @@ func (w *walk) isID(text, kind, within, jsonType string) bool {
 }
 
 func (w *walk) scalar(text, kind, within, jsonType string) {
+	if kind == "" && !w.writes && w.Facts.Trusted && !mayMention(text) {
+		return // policy is not shown its origin, and nothing else turns on that
+	}
 	whole := canonical(kind, text)
-	origin, readIn := w.origin(whole, kind, w.isID(whole, kind, within, jsonType))
-	if w.note(whole, origin); kind != "" {
+	isID := w.isID(whole, kind, within, jsonType)
+	mayBeSaid := !isID || kind == schema.Text || kind == "" && !idName.MatchString(w.argument+within)
+	origin, readIn := w.origin(whole, kind, isID, mayBeSaid)
+	if w.noteAs(kind, text, whole, origin); kind != "" {
 		w.list(call.ValueOrigin{Within: within, Value: text, Kind: kind, ReadIn: readIn}, origin)
 	}
-	for inner, found := range mentions(text) {
+	for inner, found := range suspects(text) {
 		name := canonical(inner, found)
 		if inner == kind && name == whole {
 			continue
 		}
-		mentioned, readIn := w.origin(name, inner, false)
+		mentioned, readIn := w.origin(name, inner, false, true)
 		if kind == "" || kind == schema.Text && inner == schema.Link {
 			w.list(call.ValueOrigin{Within: within, Value: found, Kind: inner, ReadIn: readIn}, mentioned)
 		} else {
 			mentioned = max(mentioned, origin) // as in Ann <ann@corp.example>
 		}
-		if w.note(name, mentioned); kind == "" && found == text {
+		if w.noteAs(inner, found, name, mentioned); kind == "" && found == text {
 			origin = max(origin, mentioned)
+		}
+		if kind == "" && mentioned == Other {
+			for _, address := range addressesIn(inner, found) {
+				addressed, readIn := w.origin(lower(address), schema.Person, false, true)
+				w.list(call.ValueOrigin{Within: within, Value: address, Kind: schema.Person, ReadIn: readIn}, addressed)
+			}
 		}
 	}
 	w.free = w.free || origin == Other
@@ -182,11 +202,11 @@ func (w *walk) scalar(text, kind, within, jsonType string) {
 }
 
 // origin returns the best that a value has as a kind. With no kind, any will do but an id.
-func (w *walk) origin(text, kind string, isID bool) (best Origin, readIn string) {
+func (w *walk) origin(text, kind string, isID, mayBeSaid bool) (best Origin, readIn string) {
 	switch {
 	case !w.Facts.Known:
 		return Other, ""
-	case w.isDefault, (!isID || kind == "" || kind == schema.Text) && w.said.has(text, kind):
+	case w.isDefault, mayBeSaid && w.said.has(text, kind):
 		return User, ""
 	}
 	best = Other
@@ -199,6 +219,16 @@ func (w *walk) origin(text, kind string, isID bool) (best Origin, readIn string)
 		}
 	}
 	return best, readIn
+}
+
+// noteAs notes a value by its canonical name and, if it is a link, by what could come back of it as another kind.
+func (w *walk) noteAs(kind, text, name string, origin Origin) {
+	if w.note(name, origin); kind == schema.Link {
+		w.note(text, origin)
+	}
+	for _, address := range addressesIn(kind, text) {
+		w.note(lower(address), origin)
+	}
 }
 
 // note keeps a value's origin, also for the form that a service which tidies it would give back.
@@ -223,33 +253,30 @@ func (w *walk) list(v call.ValueOrigin, origin Origin) {
 	}
 }
 
-// Record returns context.origin, with the built-in kinds, the call's own, and those
-// given, which are the same each time.
+// Record returns context.origin, with the built-in kinds, the call's own, and those given.
 func (t *Traced) Record(kinds []string) cedar.Value {
-	if t.record != nil {
-		return t.record
-	}
 	record := cedar.RecordMap{}
-	add := func(kind string) {
-		if kind == Every || record[cedar.String(kind)] != nil {
-			return
+	for _, kind := range slices.Concat(schema.BuiltInKinds, kinds, call.Map(t.Values, func(v call.ValueOrigin) string { return v.Kind })) {
+		if kind != Every && record[cedar.String(kind)] == nil {
+			record[cedar.String(kind)] = t.Of(kind, kinds)
 		}
-		var origins uint8
-		for _, v := range t.Values {
-			if v.Kind == kind || v.Kind == Every {
-				origins |= 1 << max(slices.Index(originNames[:], v.Origin), int(Other))
-			}
+	}
+	return cedar.NewRecord(record)
+}
+
+// Of returns one member of [Traced.Record], or nil.
+func (t *Traced) Of(kind string, kinds []string) cedar.Value {
+	origins, known := 0, slices.Contains(kinds, kind) || slices.Contains(schema.BuiltInKinds, kind)
+	for i := range t.Values {
+		if v := &t.Values[i]; v.Kind == kind || v.Kind == Every {
+			origins |= 1 << max(slices.Index(originNames[:], v.Origin), int(Other))
+			known = known || v.Kind == kind
 		}
-		record[cedar.String(kind)] = originSets()[origins]
 	}
-	for _, kind := range slices.Concat(schema.BuiltInKinds, kinds) {
-		add(kind)
+	if !known || kind == Every {
+		return nil
 	}
-	for _, v := range t.Values {
-		add(v.Kind)
-	}
-	t.record = cedar.NewRecord(record)
-	return t.record
+	return originSets()[origins]
 }
 
 // originSets holds each set of origins, at the index that has their bits.

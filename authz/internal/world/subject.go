@@ -30,15 +30,29 @@ type Subject struct {
 	until      time.Time
 }
 
+func (s *Subject) isOf(p *call.Principal) bool {
+	return s != nil && slices.Equal(s.parents, p.Parents) && (s.attributes.Len()+p.Attributes.Len() == 0 || s.attributes.Equal(p.Attributes))
+}
+
+// stands reports whether s, which may be nil, is p's subject with no source asked, until it expires.
+func (s *Subject) stands(p *call.Principal, sources *Sources) bool {
+	return s.isOf(p) && !s.sourced && !sources.PerCall && sources.Grants == nil
+}
+
+// Lasts reports whether s is p's subject, whatever the time and with no source asked.
+func (s *Subject) Lasts(p *call.Principal, sources *Sources) bool {
+	return s.stands(p, sources) && s.until.IsZero()
+}
+
 // Enter works out who the world's principal is. It reports whether all that
 // followed from known, which may be nil, still holds, and asks no source if it need not.
 func (w *World) Enter(known *Subject) (same bool, err error) {
-	p := w.Principal
-	same = known != nil && slices.Equal(known.parents, p.Parents) && known.attributes.Equal(p.Attributes)
-	if same && !known.sourced && !w.Sources.PerCall && w.Sources.Grants == nil && (known.until.IsZero() || w.Now.Before(known.until)) {
+	p := &w.Principal
+	if known.stands(p, &w.Sources) && (known.until.IsZero() || w.Now().Before(known.until)) {
 		w.Subject = known
 		return true, nil
 	}
+	same = known.isOf(p)
 	s := &Subject{parents: slices.Clone(p.Parents), attributes: p.Attributes}
 	if w.Sources.Grants != nil {
 		if err := call.Contain(func() error { return w.askGrants(s) }); err != nil {
@@ -119,5 +133,5 @@ func (w *World) Suspended(tool string, actions []cedar.EntityUID) bool {
 	if w.Subject != nil {
 		groups = append(Groups(w.Subject.Lineage), w.Principal.UID)
 	}
-	return w.State.Runtime.Suspended(w.Now, groups, tool, actions)
+	return w.State.Runtime.Suspended(w.Now(), groups, tool, actions)
 }

@@ -56,14 +56,15 @@ type World struct {
 	State     *State
 	Sources   Sources
 	Principal call.Principal
-	Now       time.Time
+	// At is the time of the decision, or zero until [World.Now] is asked: few decisions need it.
+	At time.Time
 
 	// Subject is the principal, once resolved.
 	Subject *Subject
 	// Pinned are the entities that an approval request brought with it.
 	Pinned map[cedar.EntityUID]Found
 	// Seen are those that took a source or a membership to find.
-	Seen map[cedar.EntityUID]*Found
+	Seen map[cedar.EntityUID]Found
 
 	// Err is a source's failure. Cedar cannot be told of one, so whoever
 	// evaluates a policy must look here before trusting the answer.
@@ -75,6 +76,14 @@ type World struct {
 
 	// granted is what the source of grants gave.
 	granted grant.Index
+}
+
+// Now returns the time of the decision, which is the same whenever it is asked.
+func (w *World) Now() time.Time {
+	if w.At.IsZero() {
+		w.At = time.Now()
+	}
+	return w.At
 }
 
 // Found is the answer to a look-up.
@@ -95,7 +104,7 @@ func (w *World) Find(uid cedar.EntityUID) (f Found) {
 	if w.Subject != nil && uid == w.Subject.Entity.UID {
 		return Found{w.Subject.Entity, true}
 	}
-	if pinned, ok := w.Pinned[uid]; ok {
+	if pinned, ok := lookUp(w.Pinned, uid); ok {
 		return pinned
 	}
 	f.Entity, f.Exists = w.State.Dir.Entities[uid]
@@ -104,8 +113,8 @@ func (w *World) Find(uid cedar.EntityUID) (f Found) {
 	if w.Sourced = w.Sourced || source != nil; source == nil && joined == nil {
 		return f
 	}
-	if earlier, ok := w.Seen[uid]; ok {
-		return *earlier
+	if earlier, ok := lookUp(w.Seen, uid); ok {
+		return earlier
 	}
 	if source != nil {
 		if entity, ok := w.ask(source, uid); ok {
@@ -116,10 +125,18 @@ func (w *World) Find(uid cedar.EntityUID) (f Found) {
 		f.Entity = combine(f.Entity, cedar.Entity{Parents: cedar.NewEntityUIDSet(joined...)})
 	}
 	if w.Seen == nil {
-		w.Seen = map[cedar.EntityUID]*Found{}
+		w.Seen = map[cedar.EntityUID]Found{}
 	}
-	w.Seen[uid] = new(f)
+	w.Seen[uid] = f
 	return f
+}
+
+// lookUp spares an empty map, as most here are, the check that Go makes of a struct as its key.
+func lookUp[V any](m map[cedar.EntityUID]V, uid cedar.EntityUID) (v V, ok bool) {
+	if len(m) > 0 {
+		v, ok = m[uid]
+	}
+	return v, ok
 }
 
 // Forget drops what the sources have said, and any failure of theirs.
@@ -127,9 +144,12 @@ func (w *World) Forget() { w.Err, w.Seen = nil, nil }
 
 // Granted returns the groups that uid is in by grants that have not expired.
 func (w *World) Granted(uid cedar.EntityUID) (groups []cedar.EntityUID) {
-	for _, list := range [...][]grant.Membership{w.State.Listed.Memberships[uid], w.State.Runtime.Memberships(uid), w.granted.Memberships[uid], w.Sources.Memberships[uid]} {
+	listed, _ := lookUp(w.State.Listed.Memberships, uid)
+	granted, _ := lookUp(w.granted.Memberships, uid)
+	recorded, _ := lookUp(w.Sources.Memberships, uid)
+	for _, list := range [...][]grant.Membership{listed, w.State.Runtime.Memberships(uid), granted, recorded} {
 		for _, m := range list {
-			if !m.InForce(w.Now) {
+			if !m.InForce(w.Now()) {
 				continue
 			}
 			if !m.Expires.IsZero() && (w.Until.IsZero() || m.Expires.Before(w.Until)) {
@@ -191,22 +211,34 @@ type Ancestor struct {
 
 // Lineage returns e itself and then all that it is in, nearest first.
 func (w *World) Lineage(e cedar.Entity) []Ancestor {
-	line := append(make([]Ancestor, 0, 4), Ancestor{UID: e.UID})
-	met := map[cedar.EntityUID]bool{e.UID: true}
-	for i := 0; i < len(line); i++ {
-		if i > 0 {
-			e = w.Find(line[i].UID).Entity
-		}
-		for parent := range e.Parents.All() {
-			if !met[parent] {
-				met[parent] = true
-				line = append(line, Ancestor{parent, line[i].Distance + 1})
-			}
-		}
-	}
+	line := w.ascend(&e)
 	slices.SortFunc(line, func(a, b Ancestor) int {
 		return cmp.Or(cmp.Compare(a.Distance, b.Distance), cmp.Compare(a.UID.Type, b.UID.Type), cmp.Compare(a.UID.ID, b.UID.ID))
 	})
+	return line
+}
+
+// ascend is Lineage with equals in no order.
+func (w *World) ascend(e *cedar.Entity) []Ancestor {
+	const few = 16 // which are searched sooner than they are indexed
+	line, parents := append(make([]Ancestor, 0, 4), Ancestor{UID: e.UID}), e.Parents
+	var later map[cedar.EntityUID]bool
+	for i := 0; i < len(line); i++ {
+		if i > 0 {
+			parents = w.Find(line[i].UID).Parents
+		}
+		for parent := range parents.All() {
+			if _, met := lookUp(later, parent); met || Within(line[:min(len(line), few)], parent) {
+				continue
+			}
+			if len(line) == few {
+				later = map[cedar.EntityUID]bool{}
+			}
+			if line = append(line, Ancestor{parent, line[i].Distance + 1}); later != nil {
+				later[parent] = true
+			}
+		}
+	}
 	return line
 }
 
@@ -232,7 +264,8 @@ func (w *World) InScope(scope *cedarx.Scope, resource cedar.EntityUID, lineage *
 		return matches
 	}
 	if *lineage == nil {
-		*lineage = w.Lineage(w.Find(resource).Entity)
+		found := w.Find(resource)
+		*lineage = w.ascend(&found.Entity)
 	}
 	return Within(*lineage, scope.In...)
 }

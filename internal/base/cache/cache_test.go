@@ -29,3 +29,17 @@ func TestAMapHoldsNoMoreThanItsCapacity(t *testing.T) {
 		}
 	}
 }
+
+func TestAMapGivesWhatWasLastPut(t *testing.T) {
+	var m cache.Map[int, int]
+	for round := 1; round <= 3; round++ {
+		for key := range 1000 {
+			if m.Put(key, key*round); m.Get(key) != key*round || m.Get(key/2) != key/2*round {
+				t.Fatalf("round %d: %d and %d are under %d and its half", round, m.Get(key), m.Get(key/2), key)
+			}
+		}
+	}
+	if m.Clear(); m.Get(999) != 0 {
+		t.Error("an entry outlived Clear")
+	}
+}

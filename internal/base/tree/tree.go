@@ -37,8 +37,26 @@ func (m *Map[K, V]) Copy() *Map[K, V] {
 	return &next
 }
 
+// Shares reports whether one map is an unchanged copy of the other.
+func (m *Map[K, V]) Shares(other *Map[K, V]) bool { return m.root == other.root }
+
 // Len returns the number of entries.
 func (m *Map[K, V]) Len() int { return m.len }
+
+// Get returns the value under key, if there is one.
+func (m *Map[K, V]) Get(key K) (value V, found bool) {
+	for n := m.root; n != nil; {
+		switch order := m.compare(n.key, key); {
+		case order < 0:
+			n = n.right
+		case order > 0:
+			n = n.left
+		default:
+			return n.value, true
+		}
+	}
+	return value, false
+}
 
 // Set puts value under key.
 func (m *Map[K, V]) Set(key K, value V) {

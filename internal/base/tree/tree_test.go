@@ -29,6 +29,10 @@ func TestEveryCopyKeepsItsOwnEntriesInOrder(t *testing.T) {
 	}
 	for i, m := range copies {
 		first := random.IntN(80)
+		wanted, has := models[i][first]
+		if value, found := m.Get(first); value != wanted || found != has {
+			t.Errorf("copy %d gets %d, %t under %d", i, value, found, first)
+		}
 		var keys []int
 		for key, value := range m.From(first) {
 			if keys = append(keys, key); value != models[i][key] {

@@ -1,10 +1,10 @@
 package value
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 
@@ -30,39 +30,48 @@ func (e *SyntaxError) Error() string {
 
 // Parse reads exactly one JSON value, nested at most depth levels. It refuses a
 // repeated name, invalid UTF-8 and anything cut off or left over.
-func Parse(text string, depth int) (Value, error) { return ParseInto(Value{}, text, depth) }
+func Parse(text string, depth int) (v Value, err error) {
+	if err := ParseInto(&v, text, depth); err != nil {
+		return Value{}, err
+	}
+	return v, nil
+}
 
-// ParseInto is [Parse], and appends the outermost members to those of room.
-func ParseInto(room Value, text string, depth int) (Value, error) {
+// ParseInto is [Parse]. It appends the outermost members to the slices that v has.
+func ParseInto(v *Value, text string, depth int) error {
 	if text == "{}" && depth > 0 {
-		return Value{Kind: Object, Items: room.Items, Names: room.Names}, nil
+		v.Kind = Object
+		return nil
 	}
 	p, _ := parsers.Get().(*parser)
 	defer p.release()
-	p.text, p.depth = text, depth
-	p.reader.Reset(text)
-	p.decoder.Reset(&p.reader)
+	p.text, p.depth, p.offset = text, depth, 0
+	p.input.Reset()
+	p.input.WriteString(text)
+	p.decoder.Reset(&p.input)
 
-	v, err := p.value()
-	if err != nil {
-		return Value{}, describe(err)
+	token, err := p.token()
+	if err == nil {
+		err = p.value(v, token)
 	}
-	if strings.TrimLeft(text[p.decoder.InputOffset():], " \t\r\n") != "" {
-		return Value{}, errors.New("there is more text after the JSON value")
+	switch {
+	case err != nil:
+		return describe(err)
+	case strings.TrimLeft(text[p.offset:], " \t\r\n") != "":
+		return errors.New("there is more text after the JSON value")
 	}
-	v.Items, v.Names = pop(room.Items, &p.items, 0), pop(room.Names, &p.names, 0)
-	return v, nil
+	return nil
 }
 
 // A parser gathers members on stacks, so that each array or object is
 // allocated once, at its final size.
 type parser struct {
-	decoder jsontext.Decoder
-	reader  strings.Reader
-	text    string
-	depth   int
-	items   []Value
-	names   []string
+	decoder       jsontext.Decoder
+	input         bytes.Buffer
+	text          string
+	depth, offset int
+	items         []Value
+	names         []string
 }
 
 var parsers = sync.Pool{New: func() any { return new(parser) }}
@@ -72,77 +81,87 @@ func (p *parser) release() {
 		return // too large to keep, or stopped halfway
 	}
 	p.text = ""
-	p.reader.Reset("")
 	parsers.Put(p)
 }
 
-func (p *parser) value() (Value, error) {
-	switch p.decoder.PeekKind() {
-	case '[':
-		return p.container(Array, ']')
-	case '{':
-		return p.container(Object, '}')
-	}
-	return p.scalar()
-}
-
-func (p *parser) scalar() (Value, error) {
-	raw, err := p.decoder.ReadValue()
-	if err != nil {
-		return Value{}, err
-	}
-	end := int(p.decoder.InputOffset())
-	text := p.text[end-len(raw) : end]
-	switch raw.Kind() {
-	case 'n':
-		return Value{Kind: Null}, nil
-	case 't', 'f':
-		return Value{Kind: Bool, Text: text}, nil
-	case '"':
-		if !strings.Contains(text, `\`) {
-			return Str(text[1 : len(text)-1]), nil
-		}
-		unquoted, err := jsontext.AppendUnquote(nil, text)
-		return Str(string(unquoted)), err
-	}
-	if !IsNumber(text) {
-		return Value{}, fmt.Errorf("a number is longer than %d characters or has an exponent past %d", maxNumberLength, maxExponent)
-	}
-	return Value{Kind: Number, Text: text}, nil
-}
-
-func (p *parser) container(kind Kind, closer jsontext.Kind) (Value, error) {
-	if p.decoder.StackDepth() >= p.depth {
-		return Value{}, fmt.Errorf("%w of %d levels", ErrTooDeep, p.depth)
-	}
+// token returns the next token as it is written, once the decoder has checked it.
+func (p *parser) token() (string, error) {
 	if _, err := p.decoder.ReadToken(); err != nil {
-		return Value{}, err
+		return "", err
 	}
-	firstItem, firstName := len(p.items), len(p.names)
-	for p.decoder.PeekKind() != closer {
-		if kind == Object {
-			name, err := p.scalar() // the decoder refuses a name that is no string
-			if err != nil {
-				return Value{}, err
-			}
-			p.names = append(p.names, name.Text)
+	from := p.offset
+	for p.text[from] <= ' ' || p.text[from] == ',' || p.text[from] == ':' {
+		from++
+	}
+	p.offset = int(p.decoder.InputOffset())
+	return p.text[from:p.offset], nil
+}
+
+// value reads into v the value that starts with token.
+func (p *parser) value(v *Value, token string) (err error) {
+	switch token[0] {
+	case '[':
+		v.Kind = Array
+		return p.members(v)
+	case '{':
+		v.Kind = Object
+		return p.members(v)
+	case 'n':
+		v.Kind = Null
+	case 't', 'f':
+		v.Kind, v.Text = Bool, token
+	case '"':
+		v.Kind = String
+		v.Text, err = unquote(token)
+	default:
+		if v.Kind, v.Text = Number, token; !IsNumber(token) {
+			return fmt.Errorf("a number is longer than %d characters or has an exponent past %d", maxNumberLength, maxExponent)
 		}
-		item, err := p.value()
+	}
+	return err
+}
+
+func unquote(token string) (string, error) {
+	if strings.IndexByte(token, '\\') < 0 {
+		return token[1 : len(token)-1], nil
+	}
+	text, err := jsontext.AppendUnquote(nil, token)
+	return string(text), err
+}
+
+func (p *parser) members(v *Value) error {
+	if p.decoder.StackDepth() > p.depth {
+		return fmt.Errorf("%w of %d levels", ErrTooDeep, p.depth)
+	}
+	var item Value
+	firstItem, firstName := len(p.items), len(p.names)
+	for {
+		token, err := p.token()
+		if err == nil && (token[0] == ']' || token[0] == '}') {
+			v.Items, v.Names = pop(v.Items, &p.items, firstItem), pop(v.Names, &p.names, firstName)
+			return nil
+		}
+		if err == nil && v.Kind == Object { // the decoder refuses a name that is no string
+			var name string
+			if name, err = unquote(token); err == nil {
+				p.names = append(p.names, name)
+				token, err = p.token()
+			}
+		}
+		if item = (Value{}); err == nil {
+			err = p.value(&item, token)
+		}
 		if err != nil {
-			return Value{}, err
+			return err
 		}
 		p.items = append(p.items, item)
 	}
-	_, err := p.decoder.ReadToken()
-	if p.decoder.StackDepth() == 0 {
-		return Value{Kind: kind}, err
-	}
-	return Value{Kind: kind, Items: pop(nil, &p.items, firstItem), Names: pop(nil, &p.names, firstName)}, err
 }
 
 func pop[T any](room []T, stack *[]T, from int) []T {
 	room = append(room, (*stack)[from:]...)
-	*stack = slices.Delete(*stack, from, len(*stack))
+	clear((*stack)[from:])
+	*stack = (*stack)[:from]
 	return room
 }
 

@@ -3,6 +3,8 @@
 package value
 
 import (
+	"encoding/binary"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -91,7 +93,7 @@ func (v Value) Append(b []byte) []byte { return v.append(b, false) }
 // their UTF-8 bytes, and numbers as [CanonicalNumber] spells them.
 func (v Value) AppendCanonical(b []byte) []byte { return v.append(b, true) }
 
-func (v Value) append(b []byte, canonical bool) []byte {
+func (v *Value) append(b []byte, canonical bool) []byte {
 	switch v.Kind {
 	case Absent, Null:
 		return append(b, "null"...)
@@ -99,18 +101,22 @@ func (v Value) append(b []byte, canonical bool) []byte {
 		return AppendString(b, v.Text)
 	case Array:
 		b = append(b, '[')
-		for i, item := range v.Items {
-			b = item.append(comma(b, i), canonical)
+		for i := range v.Items {
+			b = v.Items[i].append(comma(b, i), canonical)
 		}
 		return append(b, ']')
 	case Object:
-		if canonical && !slices.IsSorted(v.Names) {
-			v = v.sorted()
+		order := make([]int, 0, 8)
+		for i := range v.Names {
+			order = append(order, i)
+		}
+		if canonical {
+			slices.SortFunc(order, func(a, b int) int { return strings.Compare(v.Names[a], v.Names[b]) })
 		}
 		b = append(b, '{')
-		for i, item := range v.Items {
-			b = append(AppendString(comma(b, i), v.Names[i]), ':')
-			b = item.append(b, canonical)
+		for n, i := range order {
+			b = append(AppendString(comma(b, n), v.Names[i]), ':')
+			b = v.Items[i].append(b, canonical)
 		}
 		return append(b, '}')
 	default:
@@ -119,19 +125,6 @@ func (v Value) append(b []byte, canonical bool) []byte {
 		}
 		return append(b, v.Text...)
 	}
-}
-
-func (v Value) sorted() Value {
-	order := make([]int, len(v.Names))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortFunc(order, func(a, b int) int { return strings.Compare(v.Names[a], v.Names[b]) })
-	out := Value{Kind: Object, Names: make([]string, len(order)), Items: make([]Value, len(order))}
-	for i, from := range order {
-		out.Names[i], out.Items[i] = v.Names[from], v.Items[from]
-	}
-	return out
 }
 
 func comma(b []byte, i int) []byte {
@@ -143,19 +136,24 @@ func comma(b []byte, i int) []byte {
 
 // AppendString appends s as a JSON string. Invalid UTF-8 becomes U+FFFD.
 func AppendString(b []byte, s string) []byte {
-	b = append(b, '"')
+	b, rest := AppendASCII(append(b, '"'), s)
+	if rest == "" {
+		return append(b, '"')
+	}
+	// Quoted apart, or every caller's buffer would have to live on the heap.
+	quoted, _ := jsontext.AppendQuote(make([]byte, 0, len(rest)+16), rest) // the only error is the replacement just described
+	return append(b, quoted[1:]...)
+}
+
+// AppendASCII appends s as it stands inside a JSON string, for as long as it is
+// printable ASCII. It returns the rest.
+func AppendASCII(b []byte, s string) (_ []byte, rest string) {
 	for {
 		n := plainPrefix(s)
-		switch b, s = append(b, s[:n]...), s[n:]; {
-		case s == "":
-			return append(b, '"')
-		case s[0] == '"' || s[0] == '\\':
-			b, s = append(b, '\\', s[0]), s[1:]
-		default:
-			// Quoted apart, or every caller's buffer would have to live on the heap.
-			rest, _ := jsontext.AppendQuote(make([]byte, 0, len(s)+16), s) // the only error is the replacement just described
-			return append(b, rest[1:]...)
+		if b = append(b, s[:n]...); n == len(s) || s[n] != '"' && s[n] != '\\' {
+			return b, s[n:]
 		}
+		b, s = append(b, '\\', s[n]), s[n+1:]
 	}
 }
 
@@ -182,12 +180,19 @@ func Changed(a, b Value) []string {
 // plainPrefix counts the bytes at the start of s that are printable ASCII, and
 // need no escape in a JSON string.
 func plainPrefix(s string) int {
-	for i := range len(s) {
-		if !plain[s[i]] {
-			return i
+	const ones = 0x0101010101010101
+	n := 0
+	for ; n+8 <= len(s); n += 8 {
+		// The first byte that is not plain gets its top bit set, in one of these four.
+		x := binary.LittleEndian.Uint64([]byte(s[n : n+8]))
+		if marks := ((x - ' '*ones) | (x + ones) | ((x ^ '"'*ones) - ones) | ((x ^ '\\'*ones) - ones)) & (0x80 * ones); marks != 0 {
+			return n + bits.TrailingZeros64(marks)/8
 		}
 	}
-	return len(s)
+	for n < len(s) && plain[s[n]] {
+		n++
+	}
+	return n
 }
 
 var plain = func() (table [256]bool) {

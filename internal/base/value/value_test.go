@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"pgregory.net/rapid"
 
 	"github.com/bridle/bridle/internal/base/value"
@@ -134,4 +135,31 @@ func TestCedarRefusesOnlyTheLongListsWhoseHashesCanCollide(t *testing.T) {
 			t.Errorf("1002 of %s: %v, want refused %t", items, err, refused)
 		}
 	}
+}
+
+func TestAStringIsQuotedAsTheJSONLibraryQuotesIt(t *testing.T) {
+	for c := range 256 {
+		for at := range 18 {
+			s := strings.Repeat("a", at) + string([]byte{byte(c)}) + strings.Repeat("~", 17-at) + `"`
+			want, _ := jsontext.AppendQuote(nil, s)
+			if got := value.AppendString(nil, s); string(got) != string(want) {
+				t.Fatalf("%q is quoted as %s, want %s", s, got, want)
+			}
+			if _, rest := value.AppendASCII(nil, s); (rest == "") != (' ' <= c && c <= '~') {
+				t.Fatalf("of %q, %q is left", s, rest)
+			}
+		}
+	}
+}
+
+func TestParseAcceptsWhatTheJSONLibraryDoes(t *testing.T) {
+	pieces := []string{"{", "}", "[", "]", ",", ":", " ", "\n", `"a"`, `"\u0061"`, `"b,:"`, "1", "-0.5", "true", "null", `{"a":`, `[1,`}
+	seeded.Check(t, 20_000, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 8).Draw(t, "pieces"), "")
+		want := jsontext.Value(text)
+		v, err := value.Parse(text, value.DefaultDepth)
+		if (err == nil) != (want.Compact(jsontext.AllowDuplicateNames(false), jsontext.PreserveRawStrings(false)) == nil) || err == nil && v.String() != string(want) {
+			t.Fatalf("%q gave %s, %v; want %s", text, v, err, want)
+		}
+	})
 }

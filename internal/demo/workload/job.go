@@ -73,6 +73,8 @@ type Job struct {
 	OneTurn bool
 	// BeforeAnswer, if set, is called when the model is about to answer.
 	BeforeAnswer func()
+	// InBody, if set, is called by each tool's body.
+	InBody func()
 
 	runs   int
 	script *script
@@ -114,6 +116,9 @@ func (j *Job) Next(results int) []Call {
 }
 
 func (j *Job) visit(v visit) {
+	if j.InBody != nil {
+		j.InBody()
+	}
 	if i := int(j.count.Add(1)) - 1; i < len(j.visits) {
 		j.visits[i] = v
 	}

@@ -23,22 +23,22 @@ func (r *Rules) Check(v value.Value) string {
 	if v.Blank() {
 		return ""
 	}
-	return r.check(v)
+	return r.check(&v)
 }
 
-func (r *Rules) check(v value.Value) string {
+func (r *Rules) check(v *value.Value) string {
 	if v.Kind == value.Array && len(v.Items) > 0 {
-		for _, item := range v.Items {
-			if rule := r.check(item); rule != "" {
+		for i := range v.Items {
+			if rule := r.check(&v.Items[i]); rule != "" {
 				return rule
 			}
 		}
 		return ""
 	}
 	switch {
-	case r.Allow != nil && !r.allowed.has(v):
+	case r.Allow != nil && !r.allowed.has(*v):
 		return AllowSet
-	case r.Denies(v):
+	case r.Deny != nil && r.Denies(*v):
 		return DenySet
 	case r.NeedsString() && v.Kind != value.String, r.NeedsNumber() && v.Kind != value.Number:
 		return NotComparable

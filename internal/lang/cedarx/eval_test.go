@@ -68,8 +68,12 @@ func (r record) Completed(action string) cedarx.Outcomes {
 	return cedarx.False
 }
 
-func (r record) Arg(name string) cedar.Value {
-	v, _ := r.args.Get(cedar.String(name))
+func (r record) Member(key cedarx.Keys, name string) cedar.Value {
+	owner, _ := r.Value(key).(cedar.Record)
+	if key == cedarx.KeyArgs {
+		owner = r.args
+	}
+	v, _ := owner.Get(cedar.String(name))
 	return v
 }
 

@@ -65,8 +65,9 @@ type Env struct {
 // A Context supplies Cedar's context on demand, since building records is the
 // largest cost of a decision.
 type Context interface {
-	// Arg returns context.args[name], or nil if there is none.
-	Arg(name string) cedar.Value
+	// Member returns one of the record under a key, or nil if there is none.
+	// But for the arguments, nil may also leave that to Record.
+	Member(key Keys, name string) cedar.Value
 	// Value returns that of one key, or nil if it has none.
 	Value(key Keys) cedar.Value
 	// Completed says whether context.run.completed holds an action, or returns 0 to leave that to Record.

@@ -10,7 +10,7 @@ import (
 // the keys of the context that are not [InManifest] are unknown. With
 // anyResource, only the type of env.Resource is known. It may return an
 // outcome that cannot occur, and never misses one that can.
-// It does not call env.Context.Arg.
+// It asks for no argument.
 func (p *Policy) Possible(env *Env, anyResource bool) Outcomes {
 	if !p.Conditional {
 		return True

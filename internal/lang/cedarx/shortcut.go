@@ -50,7 +50,7 @@ func shortcutOf(node ast.IsNode) shortcut {
 		}
 	case ast.NodeTypeHas:
 		if isArgs(n.Arg) {
-			return func(env *Env) Outcomes { return outcomeOf(env.Context.Arg(string(n.Value)) != nil) }
+			return func(env *Env) Outcomes { return outcomeOf(env.Context.Member(KeyArgs, string(n.Value)) != nil) }
 		}
 		if isCompleted(ast.NodeTypeAccess(n)) {
 			return func(env *Env) Outcomes {
@@ -123,8 +123,8 @@ func operandOf(node ast.IsNode) operand {
 		return func(env *Env) cedar.Value { return uid(env) }
 	}
 	if n, ok := node.(ast.NodeTypeAccess); ok {
-		if isArgs(n.Arg) {
-			return func(env *Env) cedar.Value { return env.Context.Arg(string(n.Value)) }
+		if key := keyOf(n.Arg); key != 0 && !isHas(n.Arg) {
+			return func(env *Env) cedar.Value { return env.Context.Member(key, string(n.Value)) }
 		}
 		if uid := entityOf(n.Arg); uid != nil {
 			return func(env *Env) cedar.Value { return attribute(env.Entities, uid(env), n.Value) }
@@ -181,6 +181,11 @@ func entityOf(node ast.IsNode) func(*Env) cedar.EntityUID {
 func isArgs(node ast.IsNode) bool {
 	n, ok := node.(ast.NodeTypeAccess)
 	return ok && n.Value == "args" && isVariable(n.Arg, "context")
+}
+
+func isHas(node ast.IsNode) bool {
+	_, ok := node.(ast.NodeTypeHas)
+	return ok
 }
 
 func isCompleted(node ast.IsNode) bool {

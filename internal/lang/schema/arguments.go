@@ -23,8 +23,9 @@ func (s *Schema) Arguments(text string, depth int, room *Room) ([]value.Value, e
 	if room == nil {
 		room = new(Room)
 	}
-	given, err := parseArguments(value.Value{Names: room.names[:0], Items: room.given[:0]}, text, depth)
-	switch {
+	var given value.Value
+	given.Names, given.Items = room.names[:0], room.given[:0]
+	switch err := parseArguments(&given, text, depth); {
 	case err != nil:
 		return nil, err
 	case s.unenforceable != "":
@@ -40,8 +41,8 @@ func (s *Schema) Arguments(text string, depth int, room *Room) ([]value.Value, e
 		if at < 0 {
 			return nil, s.unknown(name).in(name, true)
 		}
-		var f *fault
-		if args[at], f = c.member(s, at, name, given.Items[i], depth-1); f != nil {
+		args[at] = given.Items[i]
+		if f := c.member(s, at, name, &args[at], depth-1); f != nil {
 			return nil, f
 		}
 	}
@@ -53,8 +54,8 @@ func (s *Schema) Arguments(text string, depth int, room *Room) ([]value.Value, e
 // properties stay as written, and names that s lacks come back as the object extra.
 // A nested default of what is read is filled in, so that policy sees it.
 func (s *Schema) OpenArguments(text string, depth int, read []bool) (args []value.Value, extra value.Value, err error) {
-	given, err := parseArguments(value.Value{}, text, depth)
-	if err != nil {
+	var given value.Value
+	if err := parseArguments(&given, text, depth); err != nil {
 		return nil, extra, err
 	}
 	if f := s.checkCase(given.Names); f != nil {
@@ -63,14 +64,14 @@ func (s *Schema) OpenArguments(text string, depth int, read []bool) (args []valu
 	c := converter{open: true, lax: true}
 	args, extra = make([]value.Value, len(s.Properties)), object()
 	for i, name := range given.Names {
-		var f *fault
 		switch at := s.Index(name); {
 		case at < 0:
 			add(&extra, name, given.Items[i])
 		case at >= len(read) || !read[at]:
 			args[at] = given.Items[i]
 		default:
-			if args[at], f = c.member(s, at, name, given.Items[i], depth-1); f != nil {
+			args[at] = given.Items[i]
+			if f := c.member(s, at, name, &args[at], depth-1); f != nil {
 				return nil, value.Value{}, f
 			}
 		}
@@ -79,27 +80,28 @@ func (s *Schema) OpenArguments(text string, depth int, read []bool) (args []valu
 }
 
 // parseArguments reads the object, which may be blank, null or inside a string.
-func parseArguments(room value.Value, text string, depth int) (value.Value, error) {
-	v, err := parseOrNull(room, text, depth)
+func parseArguments(v *value.Value, text string, depth int) error {
+	err := parseOrNull(v, text, depth)
 	if err == nil && v.Kind == value.String {
-		if v, err = parseOrNull(room, v.Text, depth); err != nil && !errors.Is(err, value.ErrTooDeep) {
-			return v, wholeError("must be a JSON object, not a string that holds broken JSON or a repeated name")
+		if err = parseOrNull(v, v.Text, depth); err != nil && !errors.Is(err, value.ErrTooDeep) {
+			return wholeError("must be a JSON object, not a string that holds broken JSON or a repeated name")
 		}
 	}
 	switch {
 	case err != nil:
-		return v, fmt.Errorf("the arguments cannot be read: %w", unquoted(err))
+		return fmt.Errorf("the arguments cannot be read: %w", unquoted(err))
 	case v.Kind != value.Object && v.Kind != value.Null:
-		return v, wholeError("must be a JSON object")
+		return wholeError("must be a JSON object")
 	}
-	return v, nil
+	return nil
 }
 
-func parseOrNull(room value.Value, text string, depth int) (value.Value, error) {
+func parseOrNull(v *value.Value, text string, depth int) error {
 	if strings.TrimSpace(text) == "" {
-		return value.Value{Kind: value.Null}, nil
+		v.Kind = value.Null
+		return nil
 	}
-	return value.ParseInto(room, text, depth)
+	return value.ParseInto(v, text, depth)
 }
 
 func wholeError(wanted string) error { return errors.New("the arguments " + wanted) }

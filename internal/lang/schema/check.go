@@ -26,7 +26,7 @@ func (s *Schema) CheckWhole(args []value.Value) error {
 			add(&final, s.Properties[i].Name, v)
 		}
 	}
-	f := s.check(final)
+	f := s.check(&final)
 	if f == nil && s.branches != nil {
 		_, f = (&converter{exact: true, open: true}).choose(s, final, value.DefaultDepth)
 	}
@@ -40,7 +40,7 @@ func (s *Schema) CheckWhole(args []value.Value) error {
 }
 
 // check tests a converted value against the keywords that concern it as a whole.
-func (s *Schema) check(v value.Value) (f *fault) {
+func (s *Schema) check(v *value.Value) (f *fault) {
 	if s.enum != nil && !slices.ContainsFunc(s.enum, v.Equal) {
 		return faultf("must be one of %s", shorten(list(s.enum...).String(), 400))
 	}
@@ -56,10 +56,10 @@ func (s *Schema) check(v value.Value) (f *fault) {
 	case value.Object:
 		f = s.members.check(len(v.Items), "member")
 	}
-	if f != nil {
+	if f != nil || s.rest == nil {
 		return f
 	}
-	return s.checkRest(v)
+	return s.checkRest(*v)
 }
 
 func (s *Schema) unchecked() *fault {
@@ -68,6 +68,9 @@ func (s *Schema) unchecked() *fault {
 
 func (s *Schema) checkNumber(text string) *fault {
 	for _, l := range s.limits {
+		if l.far && len(text) < len("9223372036854775807") {
+			continue
+		}
 		if order := value.CompareNumbers(text, l.text) * l.sign; order < 0 || order == 0 && l.exclusive {
 			return faultf("must be %s %s", l.words(), l.text)
 		}

@@ -44,36 +44,43 @@ type converter struct {
 // convert is Convert. depth is how many more levels v may nest, which bounds
 // the JSON that is found inside strings.
 func (c *converter) convert(s *Schema, v value.Value, depth int) (value.Value, *fault) {
+	f := c.replace(s, &v, depth)
+	return v, f
+}
+
+// replace puts the converted value in v's place. It leaves v's slices as they were.
+func (c *converter) replace(s *Schema, v *value.Value, depth int) (f *fault) {
 	if c.unions > 0 {
 		if c.work += 4 + len(v.Text) + len(v.Items); c.exhausted() {
-			return v, tooHard()
+			return tooHard()
 		}
 	}
 	switch {
 	case v.Kind <= value.Null && s.nullable:
-		return value.Value{Kind: value.Null}, nil
+		*v = value.Value{Kind: value.Null}
+		return nil
 	case s.never && !c.lax:
-		return v, &fault{wanted: "must be left out"}
+		return &fault{wanted: "must be left out"}
 	case s.unenforceable != "" && !c.lax:
-		return v, s.unchecked()
-	}
-	v, f := c.coerce(s, v, depth)
-	if f != nil {
-		return v, f
+		return s.unchecked()
+	case s.types != 0 && s.types&kindTypes[v.Kind] == 0:
+		if *v, f = c.coerce(s, *v, depth); f != nil {
+			return f
+		}
 	}
 	outer := c.float64s
 	c.float64s = outer || s.holds == "any"
 	switch v.Kind {
 	case value.Number:
-		v, f = c.number(s, v)
+		f = c.number(s, v)
 	case value.Array:
-		v, f = c.array(s, v, depth-1)
+		*v, f = c.array(s, *v, depth-1)
 	case value.Object:
-		v, f = c.object(s, v, depth-1)
+		*v, f = c.object(s, *v, depth-1)
 	}
 	c.float64s = outer
 	if f == nil && s.branches != nil {
-		v, f = c.choose(s, v, depth)
+		*v, f = c.choose(s, *v, depth)
 	}
 	if f == nil && !c.lax {
 		f = s.check(v)
@@ -81,19 +88,16 @@ func (c *converter) convert(s *Schema, v value.Value, depth int) (value.Value, *
 	if f != nil && s.Mask != "" {
 		f.mask()
 	}
-	return v, f
+	return f
 }
 
 // quotedInteger matches what arrives when a model quotes an integer in a format
 // that has no quotes of its own, such as Qwen's XML.
 var quotedInteger = regexp.MustCompile(`^"-?\d+"$`)
 
-// coerce gives v a kind that s admits. Only a string ever changes kind, and
-// only where no string is wanted.
+// coerce gives v a kind that s admits, in place of one that it does not.
+// Only a string ever changes kind.
 func (c *converter) coerce(s *Schema, v value.Value, depth int) (value.Value, *fault) {
-	if s.types == 0 || s.types&kindTypes[v.Kind] != 0 {
-		return v, nil
-	}
 	if v.Kind == value.String && !c.exact {
 		text := strings.TrimLeft(v.Text, " \t\r\n")
 		switch {
@@ -117,20 +121,21 @@ func (c *converter) coerce(s *Schema, v value.Value, depth int) (value.Value, *f
 	return v, &fault{wanted: "must be " + s.types.wanted()}
 }
 
-func (c *converter) number(s *Schema, v value.Value) (value.Value, *fault) {
+func (c *converter) number(s *Schema, v *value.Value) *fault {
 	text := value.CanonicalNumber(v.Text)
 	switch {
 	case len(text) > len(v.Text) && !value.IsNumber(text):
-		return v, &fault{wanted: "must be a number with fewer digits"}
+		return &fault{wanted: "must be a number with fewer digits"}
 	case s.types != 0 && s.types&tFraction == 0 && strings.Contains(text, "."):
-		return v, &fault{wanted: "must be " + s.types.wanted()}
+		return &fault{wanted: "must be " + s.types.wanted()}
 	case c.lax:
 	case (c.float64s || s.holds == "float64") && !fitsFloat(text, 64):
-		return v, &fault{wanted: "must be a number that a 64-bit float holds: use at most 15 significant digits"}
+		return &fault{wanted: "must be a number that a 64-bit float holds: use at most 15 significant digits"}
 	case s.holds == "float32" && !fitsFloat(text, 32):
-		return v, &fault{wanted: "must be a number that a 32-bit float holds: use at most 6 significant digits"}
+		return &fault{wanted: "must be a number that a 32-bit float holds: use at most 6 significant digits"}
 	}
-	return value.Value{Kind: value.Number, Text: text, Decimal: s.types&tFraction != 0 || s.types == 0 && v.Decimal}, nil
+	v.Text, v.Decimal = text, s.types&tFraction != 0 || s.types == 0 && v.Decimal
+	return nil
 }
 
 func (c *converter) array(s *Schema, v value.Value, depth int) (value.Value, *fault) {
@@ -159,8 +164,8 @@ func (c *converter) object(s *Schema, v value.Value, depth int) (value.Value, *f
 	given := append(few[:0], make([]bool, len(s.Properties))...)
 	for i, name := range v.Names {
 		at := s.Index(name)
-		item, f := c.member(s, at, name, v.Items[i], depth)
-		switch {
+		item := v.Items[i]
+		switch f := c.member(s, at, name, &item, depth); {
 		case f != nil:
 			return v, f
 		case item.Kind == value.Absent:
@@ -183,21 +188,21 @@ func (c *converter) object(s *Schema, v value.Value, depth int) (value.Value, *f
 }
 
 // member converts one member of an object; at is its property's position, or
-// -1. A null that stands for "not proposed" comes back absent.
-func (c *converter) member(s *Schema, at int, name string, v value.Value, depth int) (value.Value, *fault) {
-	var f *fault
+// -1. A null that stands for "not proposed" becomes absent.
+func (c *converter) member(s *Schema, at int, name string, v *value.Value, depth int) (f *fault) {
 	known := at >= 0
 	if known {
 		schema := s.Properties[at].Schema
 		if v.Kind == value.Absent || v.Kind == value.Null && !schema.nullable {
-			return value.Value{}, nil
+			*v = value.Value{}
+			return nil
 		}
-		v, f = c.convert(schema, v, depth)
+		f = c.replace(schema, v, depth)
 	}
 	for _, p := range s.patterned {
 		if f == nil && p.name.MatchString(name) {
 			known = true
-			v, f = c.convert(p.schema, v, depth)
+			f = c.replace(p.schema, v, depth)
 		}
 	}
 	switch {
@@ -205,15 +210,15 @@ func (c *converter) member(s *Schema, at int, name string, v value.Value, depth 
 	case s.closed && !c.open:
 		f = s.unknown(name)
 	default:
-		v, f = c.convert(cmp.Or(s.values, anything), v, depth)
+		f = c.replace(cmp.Or(s.values, anything), v, depth)
 	}
 	if f == nil && !c.lax && (s.keys != nil || s.integerKeys != nil) {
 		f = c.key(s, name)
 	}
 	if f != nil {
-		return v, f.in(name, at < 0)
+		return f.in(name, at < 0)
 	}
-	return v, nil
+	return nil
 }
 
 func (c *converter) key(s *Schema, name string) (f *fault) {

@@ -106,7 +106,7 @@ func (in *inliner) inline(v value.Value, depth int) value.Value {
 				item.Items[j] = in.inline(part, depth+1)
 			}
 		case key == "pattern":
-			item.Text = goPattern(item.Text)
+			item.Text = GoPattern(item.Text)
 			fallthrough
 		default:
 			in.room -= weight(*item, in.room)
@@ -134,7 +134,7 @@ func modern(v value.Value) value.Value {
 // checkRest runs the delegated keywords. The library's error quotes the value,
 // so the keywords themselves stand in for it.
 func (s *Schema) checkRest(v value.Value) *fault {
-	if s.rest == nil || s.rest.Validate(plain(v)) == nil {
+	if s.rest.Validate(plain(v)) == nil {
 		return nil
 	}
 	wanted := object()

@@ -138,6 +138,8 @@ type numberLimit struct {
 	text      string
 	sign      int
 	exclusive bool
+	// far marks an end of 64 bits, which no shorter number can pass.
+	far bool
 }
 
 // A span limits a length.
@@ -174,9 +176,9 @@ func (c *compiler) scalarKeywords(s *Schema) {
 	s.limits = slices.Concat(numberLimits(doc, "minimum", "exclusiveMinimum", 1), numberLimits(doc, "maximum", "exclusiveMaximum", -1))
 	switch s.holds {
 	case "int64":
-		s.limits = append(s.limits, numberLimit{"-9223372036854775808", 1, false}, numberLimit{"9223372036854775807", -1, false})
+		s.limits = append(s.limits, numberLimit{"-9223372036854775808", 1, false, true}, numberLimit{"9223372036854775807", -1, false, true})
 	case "uint64":
-		s.limits = append(s.limits, numberLimit{"18446744073709551615", -1, false})
+		s.limits = append(s.limits, numberLimit{"18446744073709551615", -1, false, true})
 	}
 	if step := doc.Get("multipleOf"); step.Kind == value.Number {
 		if s.multipleOf = value.CanonicalNumber(step.Text); value.CompareNumbers(step.Text, "0") <= 0 {
@@ -192,10 +194,10 @@ func (c *compiler) scalarKeywords(s *Schema) {
 
 func numberLimits(doc value.Value, inclusive, exclusive string, sign int) (limits []numberLimit) {
 	if v := doc.Get(inclusive); v.Kind == value.Number {
-		limits = append(limits, numberLimit{value.CanonicalNumber(v.Text), sign, isTrue(doc.Get(exclusive))})
+		limits = append(limits, numberLimit{value.CanonicalNumber(v.Text), sign, isTrue(doc.Get(exclusive)), false})
 	}
 	if v := doc.Get(exclusive); v.Kind == value.Number {
-		limits = append(limits, numberLimit{value.CanonicalNumber(v.Text), sign, true})
+		limits = append(limits, numberLimit{value.CanonicalNumber(v.Text), sign, true, false})
 	}
 	return limits
 }
@@ -211,8 +213,8 @@ func size(v value.Value, otherwise int) int {
 // escapes matches each backslash escape, so that `\\u0041` is left alone.
 var escapes = regexp.MustCompile(`\\(?:u[0-9a-fA-F]{4}|.)`)
 
-// goPattern respells JavaScript's \uXXXX as Go does.
-func goPattern(pattern string) string {
+// GoPattern respells JavaScript's \uXXXX as Go does.
+func GoPattern(pattern string) string {
 	return escapes.ReplaceAllStringFunc(pattern, func(escape string) string {
 		if len(escape) == len(`\u0000`) {
 			return `\x{` + escape[2:] + `}`
@@ -222,7 +224,7 @@ func goPattern(pattern string) string {
 }
 
 func (c *compiler) regexp(s *Schema, pattern string) *regexp.Regexp {
-	re, err := regexp.Compile(goPattern(pattern))
+	re, err := regexp.Compile(GoPattern(pattern))
 	if err != nil {
 		c.cannotEnforce(s, "Go cannot compile the pattern "+quote(pattern))
 	}

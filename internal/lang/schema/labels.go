@@ -122,7 +122,10 @@ func withTagLabels(doc value.Value, tag reflect.StructTag) value.Value {
 }
 
 // Alternatives returns the branches of s that admit v's type.
-func (s *Schema) Alternatives(v value.Value) []*Schema {
+func (s *Schema) Alternatives(v *value.Value) []*Schema {
+	if s.branches == nil {
+		return nil
+	}
 	return slices.DeleteFunc(slices.Clone(s.branches), func(b *Schema) bool { return b.types != 0 && b.types&kindTypes[v.Kind] == 0 })
 }
 

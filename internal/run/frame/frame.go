@@ -18,7 +18,6 @@ type Frame struct {
 	Idempotent bool
 
 	Principal authz.Principal
-	Key       string
 	// Decision is the call's, which the audit records of nested calls are tied to.
 	Decision *authz.Decision
 	// Inherited are the facts that the call was decided with.

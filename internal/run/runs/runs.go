@@ -114,14 +114,18 @@ func (s *Runs) Add(ctx context.Context, id ID, l Learned) error {
 }
 
 // Clear forgets a run with its keys, so that it starts again, trusted.
-// It reports whether there was one.
-func (s *Runs) Clear(ctx context.Context, id ID) (found bool, err error) {
+// It reports whether there was one. If so, record is called before the commit, and its error stops that.
+func (s *Runs) Clear(ctx context.Context, id ID, record func() error) (found bool, err error) {
 	err = s.store.Update(ctx, []string{id.entry("")}, func(tx *kv.Tx) error {
-		return eachEntry(ctx, tx, id.entry(""), func(e kv.Entry) error {
+		err := eachEntry(ctx, tx, id.entry(""), func(e kv.Entry) error {
 			found = true
 			tx.Delete(e.Key)
 			return nil
 		})
+		if err != nil || !found {
+			return err
+		}
+		return record()
 	})
 	return found && err == nil, err
 }

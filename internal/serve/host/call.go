@@ -100,7 +100,7 @@ func (s *Service) Call(ctx context.Context, p authz.Principal, in *Call) (*Answe
 	if err != nil {
 		return nil, err
 	}
-	if a, err := x.settled(ctx, run, earlier); a != nil || err != nil {
+	if a, err := x.settled(ctx, c, run, earlier); a != nil || err != nil {
 		return a, err
 	}
 	then := run.Now()
@@ -147,15 +147,15 @@ func (s *Service) begin(ctx context.Context, p authz.Principal, in *Call) (x *at
 	if x.deriver = (deriver{call: in, action: x.action}); isHost && x.action.Derived != nil {
 		c.Derive = x.deriver.derive
 	}
-	c.Entities, err = sourcesOf(in.Entities)
+	c.Entities, err = in.sources(tooLate)
 	return x, c, err
 }
 
 // settled returns the answer that a call's key or its run gives, whatever policy says, or nil.
-func (x *attempt) settled(ctx context.Context, run runs.Run, earlier *runs.Call) (*Answer, error) {
+func (x *attempt) settled(ctx context.Context, c tools.Call, run runs.Run, earlier *runs.Call) (*Answer, error) {
 	switch {
 	case earlier != nil && earlier.Sent != x.sent:
-		return x.keyReused(ctx), nil
+		return x.bar(ctx, c, keyReused, keyReusedDetail), nil
 	case earlier != nil && earlier.Answer != nil:
 		a := &Answer{Decision: "done", Key: x.Key}
 		return a, json.Unmarshal(earlier.Answer, &a.Told)
@@ -164,15 +164,30 @@ func (x *attempt) settled(ctx context.Context, run runs.Run, earlier *runs.Call)
 	case x.mayHaveRun(earlier):
 		return x.outcomeUnknown(ctx), nil
 	case x.write && run.Lapsed():
-		return x.refuse(ctx, "RunLapsed", "This conversation was idle for too long to know what it has done, so nothing was done. Tell the user to start a new one."), nil
+		return x.bar(ctx, c, "RunLapsed", "This conversation was idle for too long to know what it has done, so nothing was done. Tell the user to start a new one."), nil
 	case x.write && earlier == nil && run.Full():
-		return x.refuse(ctx, "RunFull", "This conversation has made as many changes as one may, so nothing was done. Tell the user to start a new one."), nil
+		return x.bar(ctx, c, "RunFull", "This conversation has made as many changes as one may, so nothing was done. Tell the user to start a new one."), nil
 	}
 	return nil, nil
 }
 
-func (x *attempt) keyReused(ctx context.Context) *Answer {
-	return x.refuse(ctx, "KeyReused", "This call's key is that of an earlier call with another tool or other arguments, so nothing was done.")
+const (
+	keyReused       = "KeyReused"
+	keyReusedDetail = "This call's key is that of an earlier call with another tool or other arguments, so nothing was done."
+)
+
+// A barrier is a journal by which the engine refuses a call, and so audits it.
+type barrier struct {
+	started
+	name, detail string
+}
+
+func (b barrier) Bars() (name, detail string) { return b.name, b.detail }
+
+func (x *attempt) bar(ctx context.Context, c tools.Call, name, detail string) *Answer {
+	c.Journal = barrier{name: name, detail: detail}
+	r := x.set.Call(ctx, x.principal, c)
+	return x.answer(&r)
 }
 
 func (x *attempt) outcomeUnknown(ctx context.Context) *Answer {
@@ -212,7 +227,7 @@ func (x *attempt) open(ctx context.Context, run *runs.Run, then runs.Moment, c t
 		kept.Write = &authz.Done{Action: d.Action, Resource: d.Resource}
 	}
 	var err error
-	if kept.Allowed, err = save(allowed{x.Principal, x.Toolset, c.Args, x.Entities, d}); err == nil {
+	if kept.Allowed, err = save(allowed{x.Principal, x.Toolset, c.Args, x.Found, d}); err == nil {
 		err = x.runs.Open(ctx, run, x.Key, kept, runs.Learned{Untrusted: x.action.Untrusted, Seen: r.Seen})
 	}
 	if err == nil {
@@ -221,7 +236,7 @@ func (x *attempt) open(ctx context.Context, run *runs.Run, then runs.Moment, c t
 	x.set.Report(ctx, x.principal, c, d, tools.Output{}, tools.Errorf("The call could not be kept (%w).", tools.ErrNoEffect))
 	switch {
 	case errors.Is(err, runs.ErrKeyUsed):
-		return x.keyReused(ctx), nil
+		return x.refuse(ctx, keyReused, keyReusedDetail), nil
 	case errors.Is(err, runs.ErrEnded):
 		return x.outcomeUnknown(ctx), nil
 	}

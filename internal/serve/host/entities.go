@@ -35,19 +35,27 @@ type Entity struct {
 	Tags    Record `json:"tags,omitzero"`
 }
 
+// Found is what a host says of its entities.
+type Found struct {
+	// EntityTypes are those that the host can look up. It has found Entities, and not Absent.
+	EntityTypes []cedar.EntityType `json:"entity_types,omitempty"`
+	Entities    []Entity           `json:"entities,omitempty"`
+	Absent      []UID              `json:"absent,omitempty"`
+}
+
 type sources = map[cedar.EntityType]authz.EntitySource
 
-// sourcesOf returns sources that find the entities of a list, and no others.
-func sourcesOf(list []Entity) (sources, error) {
-	if len(list) == 0 {
+// sources answer as the host has. For an entity that it could look up and has not, they ask otherwise.
+func (f *Found) sources(otherwise authz.EntitySource) (sources, error) {
+	if len(f.Entities)+len(f.EntityTypes) == 0 {
 		return nil, nil
 	}
-	entities, byType := make(cedar.EntityMap, len(list)), sources{}
-	find := func(_ context.Context, _ authz.Principal, uid cedar.EntityUID) (cedar.Entity, bool, error) {
+	entities, absent, byType := make(cedar.EntityMap, len(f.Entities)), cedar.NewEntityUIDSet(uids(f.Absent)...), sources{}
+	find := authz.EntitySource(func(_ context.Context, _ authz.Principal, uid cedar.EntityUID) (cedar.Entity, bool, error) {
 		entity, found := entities[uid]
 		return entity, found, nil
-	}
-	for _, e := range list {
+	})
+	for _, e := range f.Entities {
 		uid := cedar.EntityUID(e.UID)
 		if _, repeated := entities[uid]; repeated || uid.IsZero() {
 			return nil, malformed(`each of "entities" needs a "uid" of its own`)
@@ -55,7 +63,21 @@ func sourcesOf(list []Entity) (sources, error) {
 		entities[uid] = cedar.Entity{UID: uid, Attributes: e.Attrs.value, Parents: cedar.NewEntityUIDSet(uids(e.Parents)...), Tags: e.Tags.value}
 		byType[uid.Type] = find
 	}
+	for _, kind := range f.EntityTypes {
+		byType[kind] = func(ctx context.Context, p authz.Principal, uid cedar.EntityUID) (cedar.Entity, bool, error) {
+			if _, found := entities[uid]; found || absent.Contains(uid) {
+				return find(ctx, p, uid)
+			}
+			return otherwise(ctx, p, uid)
+		}
+	}
 	return byType, nil
+}
+
+// tooLate fails for an entity that the host can no longer be asked for. If that
+// were taken to be absent, a forbid that reads it might not apply.
+func tooLate(context.Context, authz.Principal, cedar.EntityUID) (cedar.Entity, bool, error) {
+	return cedar.Entity{}, false, errors.New("policy reads one that the host has not supplied")
 }
 
 // A UID is read as Cedar writes it, User::"alice", or as {"type": "User", "id": "alice"}.

@@ -40,11 +40,11 @@ const maxKeptResult = 1 << 20
 // allowed is what a call's outcome is judged by. None of it is taken from the
 // report, so that a user who is described otherwise there gets no more of the result.
 type allowed struct {
-	Principal *Principal      `json:"principal"`
-	Toolset   string          `json:"toolset,omitempty"`
-	Args      string          `json:"args"`
-	Entities  []Entity        `json:"entities,omitempty"`
-	Decision  *authz.Decision `json:"decision"`
+	Principal *Principal `json:"principal"`
+	Toolset   string     `json:"toolset,omitempty"`
+	Args      string     `json:"args"`
+	Found
+	Decision *authz.Decision `json:"decision"`
 }
 
 // save leaves HTML unescaped, since escapes would respell arguments and results.
@@ -119,7 +119,7 @@ func (s *Service) Report(ctx context.Context, p authz.Principal, in *Outcome) (*
 		return in.again(kept)
 	}
 	c := tools.Call{Name: was.Decision.Tool, Args: was.Args, Key: was.Decision.Key, Facts: run.FactsAt(kept.Then), Mode: tools.Spend}
-	if c.Entities, err = sourcesOf(was.Entities); err != nil {
+	if c.Entities, err = was.sources(tooLate); err != nil {
 		return nil, err
 	}
 	user := was.Principal.Of(p.Host)

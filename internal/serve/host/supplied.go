@@ -26,10 +26,7 @@ type Supplied struct {
 	// DerivedFor those of any others that were asked for.
 	Derived    json.RawMessage `json:"derived"`
 	DerivedFor []Derivation    `json:"derived_for"`
-	// EntityTypes are those that the host can look up. It has found Entities, and not Absent.
-	EntityTypes []cedar.EntityType `json:"entity_types"`
-	Entities    []Entity           `json:"entities"`
-	Absent      []UID              `json:"absent"`
+	Found
 }
 
 // Any reports whether anything is supplied.
@@ -111,21 +108,13 @@ func (x *attempt) lacking(ctx context.Context, c tools.Call) *Answer {
 // missing decides the call on trial, and returns the entities that it looked up
 // and that the host has yet to answer for.
 func (x *attempt) missing(ctx context.Context, c tools.Call) []cedar.EntityUID {
-	given, absent, missing := c.Entities, cedar.NewEntityUIDSet(uids(x.Absent)...), map[cedar.EntityUID]bool{}
-	c.Mode, c.Entities = tools.Decide, maps.Collect(maps.All(given))
-	for _, kind := range x.EntityTypes {
-		c.Entities[kind] = func(ctx context.Context, p authz.Principal, uid cedar.EntityUID) (entity cedar.Entity, found bool, err error) {
-			if given[kind] != nil {
-				entity, found, err = given[kind](ctx, p, uid)
-			}
-			if found || absent.Contains(uid) {
-				return entity, found, err
-			}
-			// It is taken to exist, so that one pass finds all that the arguments name.
-			missing[uid] = true
-			return cedar.Entity{UID: uid}, true, nil
-		}
-	}
+	missing := map[cedar.EntityUID]bool{}
+	c.Mode = tools.Decide
+	// The entities have been checked. One that is missing is taken to exist, so that one pass finds all that the arguments name.
+	c.Entities, _ = x.sources(func(_ context.Context, _ authz.Principal, uid cedar.EntityUID) (cedar.Entity, bool, error) {
+		missing[uid] = true
+		return cedar.Entity{UID: uid}, true, nil
+	})
 	x.set.Call(ctx, x.principal, c)
 	return slices.SortedFunc(maps.Keys(missing), func(a, b cedar.EntityUID) int {
 		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.ID, b.ID))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -115,6 +116,7 @@ func Read(path string, stdio bool) (*Config, error) {
 // endpoint reads how to reach a server from m, the keys of n. before is how many problems there were without those.
 func (r *reader) endpoint(n yamlfile.Node, m yamlfile.Mapping, before int) mcpclient.Endpoint {
 	e := mcpclient.Endpoint{URL: expand(m.Get("url")), Dir: r.dir, Credentials: mcpclient.Credentials{Env: map[string]string{}, Header: http.Header{}}}
+	e.Keys = keysInURL(m.Get("url"), e.URL)
 	command := m.Get("command")
 	for _, word := range command.OneOrList() {
 		e.Command = append(e.Command, expand(word))
@@ -124,10 +126,12 @@ func (r *reader) endpoint(n yamlfile.Node, m yamlfile.Mapping, before int) mcpcl
 		command.Problemf("command is not run by a shell: list the program and each argument, as in [npx, some-server, /srv]")
 	}
 	for name, v := range m.Get("env").Mapping().All() {
-		e.Env[name] = credential(name, v)
+		text, keys := credential(name, v)
+		e.Env[name], e.Keys = text, append(e.Keys, keys...)
 	}
 	for name, v := range m.Get("headers").Mapping().All() {
-		text := credential(name, v)
+		text, keys := credential(name, v)
+		e.Keys = append(e.Keys, keys...)
 		if e.Header.Get(name) != "" {
 			v.Problemf("the header %.80q is given twice, since case does not count", name)
 		}
@@ -139,14 +143,17 @@ func (r *reader) endpoint(n yamlfile.Node, m yamlfile.Mapping, before int) mcpcl
 	return e
 }
 
-// credential reads a header or a variable. One that is miswritten may have its
-// key in the name, so the name is not quoted.
-func credential(name string, n yamlfile.Node) string {
+// credential reads a header or a variable, and the keys in it. One that is miswritten
+// may have its key in the name, so the name is not quoted.
+func credential(name string, n yamlfile.Node) (text string, keys []string) {
 	if n.IsNull() || strings.ContainsAny(name, " =:") {
 		n.Problemf("write each header or variable as NAME: VALUE, with a space after the colon")
-		return ""
+		return "", nil
 	}
-	return expand(n)
+	if text = expand(n); text == "" {
+		return "", nil
+	}
+	return text, keysIn(n)
 }
 
 // oneOf reads one of words. The first stands for a value that is absent or wrong.
@@ -189,7 +196,7 @@ func expand(n yamlfile.Node) string {
 	})
 }
 
-// keysIn returns the values of the variables in a command's word. Those that name
+// keysIn returns the values of the variables in a text. Those that name
 // a file or a folder are no keys, and masking them would garble the upstream's errors.
 func keysIn(n yamlfile.Node) (keys []string) {
 	for _, match := range variable.FindAllString(n.Text(), -1) {
@@ -199,6 +206,15 @@ func keysIn(n yamlfile.Node) (keys []string) {
 		}
 	}
 	return keys
+}
+
+// keysInURL is keysIn without what gives the host, by which errors name the server.
+func keysInURL(n yamlfile.Node, expanded string) []string {
+	u, err := url.Parse(expanded)
+	if expanded == "" || err != nil {
+		return nil
+	}
+	return slices.DeleteFunc(keysIn(n), func(key string) bool { return strings.Contains(key, u.Hostname()) || strings.Contains(u.Host, key) })
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -232,15 +248,16 @@ func ReadUpstreams(path string) ([]*Upstream, error) {
 	return r.upstreams(true), r.Err(path)
 }
 
-// ReadStore reads only the store of the file at path, which must keep runs. An
-// operator then need not have the upstreams' keys.
-func ReadStore(path string) (string, error) {
+// ReadStore reads only the store and the audit log of the file at path, which must keep runs.
+// An operator then need not have the upstreams' keys.
+func ReadStore(path string) (*Config, error) {
 	r, err := open(path)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if facts := r.top.Get("facts"); oneOf(facts, "none", "principal") != "principal" {
 		facts.Problemf("the proxy keeps no runs, since the config does not say facts: principal")
 	}
-	return r.store(r.top.Need("store")), r.Err(path)
+	c := &Config{Store: r.store(r.top.Need("store")), Audit: r.path(r.top.Get("audit")), AuditKey: r.path(r.top.Get("audit_key"))}
+	return c, r.Err(path)
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/cedar-policy/cedar-go"
 
 	"github.com/bridle/bridle/authz"
+	"github.com/bridle/bridle/authz/audit"
 	"github.com/bridle/bridle/internal/run/frame"
 	"github.com/bridle/bridle/internal/run/runs"
 	"github.com/bridle/bridle/tools"
@@ -18,8 +20,14 @@ import (
 func runOf(principal cedar.EntityUID) runs.ID { return runs.Named("bridle proxy", principal, "proxy") }
 
 // ClearRun makes a principal's run start again, trusted. It reports whether there was one.
-func ClearRun(ctx context.Context, store authz.Store, principal cedar.EntityUID) (bool, error) {
-	return runs.New(store).Clear(ctx, runOf(principal))
+// If there is a log, and that cannot record it, nothing is cleared.
+func ClearRun(ctx context.Context, store authz.Store, log audit.Sink, principal cedar.EntityUID) (bool, error) {
+	return runs.New(store).Clear(ctx, runOf(principal), func() error {
+		if log == nil {
+			return nil
+		}
+		return log.Write(ctx, &audit.Record{Kind: audit.Grant, Time: time.Now(), Result: "clear", Resource: principal.String()})
+	})
 }
 
 func (p *Proxy) facts(ctx context.Context, principal authz.Principal) (authz.Facts, error) {

@@ -54,7 +54,7 @@ func TestAnUntrustedToolClosesGuardedOnesUntilTheRunIsCleared(t *testing.T) {
 			wantNames(t, c, "web_fetch web_fail web_time")
 		}
 		wantCall(t, second("frank"), "bank_pay", `{"a":1}`, `{"a":1}`)
-		if found, err := proxy.ClearRun(t.Context(), store, authz.User("erin").UID); !found || err != nil {
+		if found, err := proxy.ClearRun(t.Context(), store, nil, authz.User("erin").UID); !found || err != nil {
 			t.Fatalf("after %s: %v, %v", name, found, err)
 		}
 	}

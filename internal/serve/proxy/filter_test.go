@@ -153,3 +153,17 @@ func TestASuspensionStopsAPassedToolAndDropsItFromTheList(t *testing.T) {
 		}
 	}
 }
+
+func TestContentThatCannotBeReadIsWithheldWhole(t *testing.T) {
+	answer := `{"content":[{"type":"text","text":"[{\"pin\":\"` + mcptest.Hidden + `\"}]"},{"type":"image","data":[1]}]}`
+	for _, rule := range []string{
+		`@hide_fields("[].pin") forbid (principal, action, resource);`,
+		`@hide_rows("") forbid (principal, action, resource) when { context.row has pin };`,
+	} {
+		url := mcptest.Listen(t, mcptest.Answering(answer, tool("read", ""))).URL
+		g := mustGovern(t, fmt.Sprintf("upstream: {url: %q}\nprincipal: User::\"erin\"\ndefault: guard", url), `permit (principal, action, resource);`+rule, nil)
+		if all := g.transcript(t, "read"); strings.Contains(all, mcptest.Hidden) || !strings.Contains(all, `"hidden":["*"]`) {
+			t.Errorf("under %s erin is sent:\n%s", rule, all)
+		}
+	}
+}

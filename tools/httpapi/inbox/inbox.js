@@ -35,7 +35,7 @@ async function recount() {
   const start = performance.now(), { me } = session;
   if (start < nextCount) return;
   nextCount = Infinity;
-  const answer = await api("v2/requests/count").catch(() => null); // the next refresh tells of any trouble
+  const answer = await api("v2/requests/count?view=waiting").catch(() => null); // the next refresh tells of any trouble
   nextCount = start + 10 * (performance.now() - start);
   if (!answer || me !== session.me) return;
   say($("count"), Number(answer.count) > 0 && Number(answer.count).toLocaleString());

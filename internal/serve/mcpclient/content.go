@@ -62,8 +62,8 @@ func read(result json.RawMessage, filtered bool, secrets *secrets, relay *Relay)
 		out.JSON = r.Structured
 	}
 	if filtered && !r.IsError && len(out.JSON) == 0 {
-		if out.JSON = jsonIn(blocks); out.JSON == nil {
-			out.Parts = nil // so a resource or a link cannot be taken for the result
+		if out.JSON = jsonIn(blocks); out.JSON == nil || err != nil {
+			out.JSON, out.Parts = nil, nil // so a resource, a link or the list of blocks cannot be taken for the result
 		}
 	}
 	switch {

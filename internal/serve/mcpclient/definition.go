@@ -72,6 +72,8 @@ func parseDefinition(text json.RawMessage) *Definition {
 	case input.Get("properties").Kind != value.Object && input.Get("properties").Kind != value.Absent,
 		slices.ContainsFunc(input.Get("required").Items, notText):
 		d.Err = errors.New("its input schema needs an object for properties, and a list of names for required")
+	case !affordable(input):
+		d.Err = errors.New("its input schema would take too much time or memory to compile")
 	default:
 		d.Parameters = mcpwire.With(unmasked(input), "type", value.Str("object")).Append(nil)
 		if d.Schema, d.Err = schema.Compile(d.Parameters); d.Err == nil {

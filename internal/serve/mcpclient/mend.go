@@ -135,7 +135,7 @@ func portable(schema value.Value) bool {
 		return s
 	})
 	var compiled jsonschema.Schema
-	if !ok || json.Unmarshal(schema.Append(nil), &compiled) != nil {
+	if !ok || !affordable(schema) || json.Unmarshal(schema.Append(nil), &compiled) != nil {
 		return false
 	}
 	_, err := compiled.Resolve(nil)

@@ -18,6 +18,11 @@ import (
 // relistEvery catches the changes that a server does not announce.
 const relistEvery = time.Minute
 
+// maxSplits bounds the search for the tools that the Set refuses, since each try declares all its tools anew.
+const maxSplits = 128
+
+var errAmongRefused = errors.New("it is among too many tools that clash with each other or with policy to tell which do")
+
 // A Plan says what to make of one of a server's tools.
 type Plan struct {
 	Name       string
@@ -246,6 +251,7 @@ func (m *Mirror[D]) update(listed []*Definition) {
 		changed = candidates
 		_ = m.swap(nil) // if even this fails, each call still checks its tool's definition
 	}
+	splits := 0
 	var admit func([]candidate)
 	admit = func(batch []candidate) {
 		switch err := m.swap(with(batch)); {
@@ -255,7 +261,12 @@ func (m *Mirror[D]) update(listed []*Definition) {
 			}
 		case len(batch) == 1:
 			next.Withheld[batch[0].Name] = err
+		case splits == maxSplits:
+			for _, c := range batch {
+				next.Withheld[c.Name] = errAmongRefused
+			}
 		case len(batch) > 1:
+			splits++
 			admit(batch[:len(batch)/2])
 			admit(batch[len(batch)/2:])
 		}

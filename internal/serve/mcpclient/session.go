@@ -185,6 +185,9 @@ func (s *session) tools(ctx context.Context) (*toolList, error) {
 			return nil, fmt.Errorf("its list of tools passes the limit of %d tools or pages, or of %d MiB", maxTools, mcpwire.MaxMessage>>20)
 		}
 		for _, text := range page.Tools {
+			if err := ctx.Err(); err != nil {
+				return nil, fmt.Errorf("its tools cannot be listed: %w", err)
+			}
 			l.add(parseDefinition(text))
 		}
 		if cursor = page.NextCursor; cursor == "" {

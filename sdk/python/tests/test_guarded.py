@@ -14,6 +14,7 @@ from conftest import ALICE, DESK, SDK, command, vote
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
 import bridle
+from bridle._json import sha256
 
 ANYTHING = "permit (principal, action, resource);"
 
@@ -49,7 +50,7 @@ def test_a_refused_call_does_not_run(guard, principal, amount, name):
     tools = guarded_desk(guard, ran := [])
     with guard.acting_as(principal), pytest.raises(bridle.ActionBlocked) as refusal:
         tools["issue_refund"]("ord-0042", amount)
-    assert (refusal.value.name, refusal.value.tell["error"], ran) == (name, name, [])
+    assert (refusal.value.refusal, refusal.value.tell["error"], ran) == (name, name, [])
 
 
 def test_an_approval_is_for_one_call_with_all_its_arguments(guard):
@@ -83,6 +84,45 @@ def test_a_result_comes_back_as_it_was_also_from_a_repeat(guard_under, result):
         assert give() == result
 
 
+def test_a_result_that_is_withheld_is_none_and_one_that_was_not_kept_is_an_error(guard_under):
+    guard = guard_under(f"""{ANYTHING} @hide_fields("*") forbid (principal, action == Action::"all", resource);
+        @hide_fields("secret") forbid (principal, action == Action::"part", resource);""")
+    result = {"text": "x" * 2**20, "secret": 1}
+    hide_all, hide_part = (guard.guarded(name=name, key=lambda: "once")(lambda: result) for name in ("all", "part"))
+    with guard.acting_as(ALICE):
+        assert (hide_all(), hide_all(), list(hide_part())) == (None, None, ["text"])
+        with pytest.raises(bridle.GuardUnavailable, match="too large"):
+            hide_part()
+
+
+def test_a_key_is_the_same_in_every_release_and_in_both_sdks(guard_under):
+    guard = guard_under(ANYTHING)
+    pay = guard.guarded(name="pay", key=lambda: "order-7")(lambda: guard.call.idempotency_key)
+    with guard.acting_as(ALICE, run="thread"):
+        assert pay() == desk.TABLE["idempotency_key"]
+
+
+def test_each_function_derives_with_its_own(guard_under):
+    guard = guard_under("permit (principal, action, resource) when { context.derived.total <= 100 };")
+
+    def priced(total):
+        def price() -> Quote:
+            return Quote(total)
+
+        return guard.guarded(name="buy", derive=price)(lambda: "bought")
+
+    dear, cheap = priced(900), priced(1)
+    with guard.acting_as(ALICE):
+        assert cheap() == "bought"
+        with pytest.raises(bridle.ActionBlocked):
+            dear()
+
+
+def test_a_message_with_no_run_is_refused_and_not_lost(guard):
+    with guard.acting_as(ALICE), pytest.raises(ValueError, match="run"):
+        guard.message("A mail from outside.", untrusted=True)
+
+
 def test_half_of_a_surrogate_pair_does_not_lose_a_result(guard_under):
     guard = guard_under(ANYTHING)
     with guard.acting_as(ALICE, run="thread"):
@@ -114,6 +154,25 @@ class Line(BaseModel):
         return price
 
 
+def test_a_body_whose_inner_call_is_invalid_keeps_its_budget_spent(guard_under):
+    guard = guard_under('@budget("{\\"max\\": 2, \\"per\\": \\"24h\\"}") @id("twice") ' + ANYTHING)
+
+    @guard.guarded()
+    def note(line: Line): ...
+
+    @guard.guarded()
+    def pay():
+        paid.append(True)
+        note({"price": -1, "due": "2030-01-31T00:00:00Z"})
+
+    paid = []
+    with guard.acting_as(ALICE):
+        for _ in range(3):
+            with pytest.raises(bridle.ActionBlocked):
+                pay()
+    assert len(paid) == 2
+
+
 def test_arguments_keep_their_types_and_numbers_every_digit(guard_under):
     guard = guard_under(ANYTHING + '@hide_fields("secret") forbid (principal, action, resource);')
     exact = Decimal("12345678901234567890.123456789012345678901")
@@ -139,7 +198,7 @@ def test_arguments_keep_their_types_and_numbers_every_digit(guard_under):
 def test_the_golden_digests(vector):
     args = json.loads(vector["args"], parse_float=Decimal)
     names = [vector[name] for name in ("requester", "tool", "action", "resource")]
-    assert bridle.digest(*names, args) == vector["digest"]
+    assert sha256(*names, args) == vector["digest"]
 
 
 @dataclass
@@ -182,7 +241,7 @@ def test_derived_values_and_entities_come_from_the_application(guard_under, awai
             with guard.acting_as(buyer):
                 return asyncio.run(guarded(*args)) if awaited else guarded(*args)
         except bridle.GuardError as error:
-            return error.name
+            return error.refusal
 
     assert attempt("acme", "pen", 10) == {"total": 100}
     assert attempt("acme", "pen", 11) == attempt("other", "pen", 1) == attempt("acme", "ink", 1) == "AuthzDenied"

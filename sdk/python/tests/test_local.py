@@ -24,8 +24,8 @@ def refund(order_id):
     with guard.acting_as({ALICE!r}, run="thread"):
         try:
             issue_refund(order_id, 40)
-        except bridle.ActionBlocked as refusal:
-            assert refusal.name == "OutcomeUnknown", refusal
+        except bridle.ActionBlocked as error:
+            assert error.refusal == "OutcomeUnknown", error
 """
 
 

@@ -17,7 +17,7 @@ export function desk(guard, signedInUser, orders) {
   app.use(express.json());
   app.use((req, res, next) => {
     const id = signedInUser(req);
-    guard.actingAs(id ? { id: { type: "User", id } } : undefined, next);
+    guard.actingAs(id ? { type: "User", id } : undefined, next);
   });
   app.get("/orders", async (req, res) => res.json(await searchOrders(req.query)));
   app.post("/orders/:id/refund", async (req, res) => {

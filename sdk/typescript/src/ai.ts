@@ -56,7 +56,7 @@ class Governor {
   readonly #guard: Guard;
   readonly #settings: GovernSettings;
   readonly #options = new Map<string, ToolOptions<never>>();
-  // This is what each actingAs has told its run, where the empty text stands for an outsider's.
+  // These are the user's words that each actingAs has told its run.
   readonly #told = new WeakMap<Identity, Set<string>>();
   // A call that is refused before its pause stays refused, or it could run without the pause.
   readonly #refused = new WeakMap<object, unknown>();
@@ -130,8 +130,10 @@ class Governor {
   async #tell(who: Identity, messages: ModelMessage[]): Promise<void> {
     const told = this.#told.get(who) ?? new Set();
     this.#told.set(who, told);
-    for (const text of [...(holdUntrustedText(messages, this.#options) ? [""] : []), ...userTexts(messages)]) {
-      if (!told.has(text)) await this.#guard.dispatcher.hear(who, text, text === "");
+    // This is said each time, since a server that has lost its store would think that the run is trusted.
+    if (holdUntrustedText(messages, this.#options)) await this.#guard.dispatcher.hear(who, "", true);
+    for (const text of userTexts(messages)) {
+      if (!told.has(text)) await this.#guard.dispatcher.hear(who, text, false);
       told.add(text);
     }
   }

@@ -5,7 +5,7 @@ import { stringify } from "lossless-json";
 import type { Declaration, Schema } from "./declaration.js";
 import { callOf, Dispatcher, type Proposal, refusal, type Source } from "./dispatch.js";
 import { ActionBlocked, ApprovalPending, CapabilityRejected, GuardUnavailable } from "./errors.js";
-import { type Call, currentIdentity, identities, type Principal } from "./identity.js";
+import { type Call, currentIdentity, identities, type Principal, type Uid } from "./identity.js";
 import { decode, encode, hash, type JsonObject } from "./json.js";
 import { LocalServer } from "./local.js";
 import { bearer, Connection, type Sending, success, type Transport } from "./transport.js";
@@ -98,14 +98,15 @@ export class Guard {
   }
 
   /** Makes the calls within fn for a user, or for nobody, and in the conversation that `run` names. */
-  actingAs<T>(principal: string | Principal | null | undefined, fn: () => T): T;
-  actingAs<T>(principal: string | Principal | null | undefined, options: { run?: string }, fn: () => T): T;
-  actingAs<T>(principal: string | Principal | null | undefined, ...rest: [() => T] | [{ run?: string }, () => T]): T {
+  actingAs<T>(principal: Uid | Principal | null | undefined, fn: () => T): T;
+  actingAs<T>(principal: Uid | Principal | null | undefined, options: { run?: string }, fn: () => T): T;
+  actingAs<T>(principal: Uid | Principal | null | undefined, ...rest: [() => T] | [{ run?: string }, () => T]): T {
     const [{ run }, fn] = rest.length === 1 ? [{ run: undefined }, rest[0]] : rest;
     if (typeof principal === "string" && !principal.includes('::"')) {
-      throw new TypeError(`${JSON.stringify(principal)} has no type: write it as 'User::"ann"' or as { id: { type: "User", id: "ann" } }`);
+      throw new TypeError(`${JSON.stringify(principal)} has no type: write it as 'User::"ann"' or as { type: "User", id: "ann" }`);
     }
-    return identities.run({ principal: typeof principal === "string" ? { id: principal } : principal ?? undefined, run, call: this.call }, fn);
+    const isUid = typeof principal === "string" || (!!principal && "type" in principal);
+    return identities.run({ principal: isUid ? { id: principal } : principal ?? undefined, run, call: this.call }, fn);
   }
 
   /** The user whom calls are being made for. */
@@ -160,8 +161,10 @@ export class Guard {
   }
 
   /** Tells the run what the user has typed, or that an outsider's text has entered it. */
-  message(text: string, { untrusted = false }: { untrusted?: boolean } = {}): Promise<void> {
-    return this.dispatcher.hear(currentIdentity(), text, untrusted);
+  async message(text: string, { untrusted = false }: { untrusted?: boolean } = {}): Promise<void> {
+    const who = currentIdentity();
+    if (who.principal && !who.run) throw new TypeError("a message is for a run: name one in actingAs");
+    await this.dispatcher.hear(who, text, untrusted);
   }
 
   /** Asks what policy makes of a call, and opens a request if it needs approval. This is no leave to act. */

@@ -4,4 +4,3 @@ export { ActionBlocked, ApprovalPending, CapabilityRejected, DeclarationError, G
 export { Guard } from "./guard.js";
 export type { ApprovalRequest, CallOptions, Filtered, GuardOptions, LocalOptions, ShownTool, SpendOptions, WaitOptions } from "./guard.js";
 export type { Call, Entity, Principal, Uid } from "./identity.js";
-export { digest } from "./json.js";

@@ -63,11 +63,6 @@ function plainDecimal(number: string): string {
   return sign + digits.slice(0, exponent + 1).padEnd(exponent + 1, "0") + (fraction && `.${fraction}`);
 }
 
-/** Returns the digest that an approval of a call is bound to. The entities are as the server writes them. */
-export function digest(requester: string, tool: string, action: string, resource: string, args: JsonObject): string {
-  return hash([requester, tool, action, resource, args]);
-}
-
 /** Gives each whole number of a value that has been through JSON the type that it has in the original: bigint or number. */
 export function typedLike(value: unknown, original: unknown): unknown {
   if (typeof original === "bigint" && Number.isInteger(value)) return BigInt(value as number);

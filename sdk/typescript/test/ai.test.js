@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { test } from "node:test";
 import { convertToModelMessages, readUIMessageStream, streamText, tool } from "ai";
-import { DeclarationError, ToolError } from "bridle-guard";
+import { DeclarationError, Guard, ToolError } from "bridle-guard";
 import { govern } from "bridle-guard/ai";
 import { z } from "zod";
 import { desk } from "../examples/agent.js";
 import { scripted, ways, yes } from "./model.js";
-import { alice, assertHas, local } from "./setup.js";
+import { alice, asHost, assertHas, bridle, local, newFolder, start, writePolicies } from "./setup.js";
 
 const refund = amount => ({ tool: "issue_refund", args: { order_id: "ord-0042", amount } });
 const search = { tool: "search_orders", args: { region: "eu", limit: 1 } };
@@ -188,6 +189,37 @@ test("the adapter", async t => {
     await assert.rejects(govern(guard, {}, { refund: {} }), DeclarationError);
     await assert.rejects(govern(guard, { ask: tool({ inputSchema: z.object({}) }) }), /ask has no execute/);
   });
+});
+
+for (const [way, turn] of Object.entries(ways)) {
+  test(`an outage does not let a tool past its own approval, under ${way}`, async t => {
+    const { guard } = await local(t, writePolicies("permit (principal, action, resource) when { resource.open };"));
+    const outages = [new Error("The database is down.")];
+    guard.source("Order", () => (outages.length > 0 ? Promise.reject(outages.pop()) : { attributes: { open: true } }));
+    const execute = t.mock.fn();
+    const tools = { issue_refund: tool({ inputSchema: schemas.issue_refund, needsApproval: true, execute }) };
+    const governed = await govern(guard, tools, { issue_refund: { resource: 'Order::"{order_id}"' } }, { onError() {} });
+    await turn(fn => guard.actingAs(alice, { run: "r" }, fn), { model: scripted([refund(40)]).model, messages: [user("Go on.")], ...governed });
+    assert.deepEqual([outages, execute.mock.callCount()], [[], 0]);
+  });
+}
+
+test("a server that has forgotten a run is told again that it is untrusted", async t => {
+  const [tokens, socket] = ["tokens.yaml", "socket"].map(name => join(newFolder(), name));
+  const { token } = JSON.parse(await bridle("serve", "token", "--json", "--tokens", tokens, ...asHost));
+  const inMemory = () => start(t, "--tokens", tokens, "--listen", `unix:${socket}`);
+  let server = await inMemory();
+  const guard = new Guard(server.url, token);
+  t.after(() => guard.close());
+  const execute = t.mock.fn();
+  const governed = await govern(guard, Object.fromEntries(Object.entries(schemas).map(([name, inputSchema]) => [name, tool({ inputSchema, execute })])), options);
+  const script = scripted([{ tool: "read_ticket", args: { ticket_id: "t-7" } }, mail], async () => {
+    if (script.requests.length !== 2) return;
+    await server.kill();
+    server = await inMemory();
+  });
+  await ways.generateText(fn => guard.actingAs(alice, { run: "r" }, fn), { model: script.model, messages: [user("Go on.")], ...governed });
+  assert.deepEqual([script.told()[1].error, execute.mock.callCount()], ["AuthzDenied", 1]);
 });
 
 test("the example agent serves a user", async t => {

@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { ActionBlocked, ApprovalPending, CapabilityRejected, DeclarationError, digest, Guard, GuardUnavailable, NoEffect, ToolError } from "bridle-guard";
+import { ActionBlocked, ApprovalPending, CapabilityRejected, DeclarationError, Guard, GuardUnavailable, NoEffect, ToolError } from "bridle-guard";
 import { LosslessNumber } from "lossless-json";
 import { z } from "zod";
-import { decode, encode } from "../dist/json.js";
+import { decode, encode, hash } from "../dist/json.js";
 import { alice, asHost, bob, bridle, inRepository, local, serve, writePolicies } from "./setup.js";
 
 const refund = { name: "issue_refund", action: "refunds.issue", parameters: z.object({ order_id: z.string(), amount: z.int() }) };
@@ -21,7 +21,7 @@ async function assertRefused(promise, kind, refusal) {
 
 test("the golden digests", () => {
   for (const v of JSON.parse(readFileSync(inRepository("testdata/formats/digest-v1.json"), "utf8")).vectors) {
-    assert.equal(digest(v.requester, v.tool, v.action, v.resource, decode(v.args)), v.digest, v.name);
+    assert.equal(hash([v.requester, v.tool, v.action, v.resource, decode(v.args)]), v.digest, v.name);
   }
 });
 
@@ -103,6 +103,16 @@ test("numbers keep every digit, and text every character", async t => {
   });
 });
 
+test("a key is the same in every release and in both SDKs, however the user is named", async t => {
+  const { guard } = await local(t, writePolicies(permitAll));
+  const pay = guard.guarded({ name: "pay", parameters: z.object({}) }, (_, call) => call.idempotencyKey);
+  const { idempotency_key: wanted } = JSON.parse(readFileSync(inRepository("sdk/scenarios.json"), "utf8"));
+  for (const user of [alice, { type: "User", id: "alice" }, { id: alice }]) {
+    assert.equal(await guard.actingAs(user, { run: "thread" }, () => pay({}, { key: "order-7" })), wanted);
+  }
+  await assertRefused(guard.actingAs({ type: "User", id: "alice", parents: ['Role::"barred"'] }, () => pay()), GuardUnavailable, "Unavailable");
+});
+
 test("a body that fails", async t => {
   const { guard } = await local(t, writePolicies(`@id("once") @budget("{\\"max\\": 1, \\"per\\": \\"24h\\"}") ${permitAll}`));
   let body;
@@ -148,6 +158,7 @@ test("a run knows what the user said, and they can confirm a call", async t => {
   const { guard } = await local(t, writePolicies(`${permitAll} @id("ask") @approval("self")
     forbid (principal, action == Action::"mail", resource) when { context.run.untrusted } unless { context.from_user.contains("to") };`));
   const mail = guard.guarded({ name: "mail", parameters: z.object({ to: z.string() }) }, ({ to }) => to);
+  await assert.rejects(guard.actingAs(alice, () => guard.message("Write to ann")), /name one in actingAs/);
   await guard.actingAs(alice, { run: "r" }, async () => {
     await guard.message("Write to ann");
     await guard.message("Write to eve", { untrusted: true });

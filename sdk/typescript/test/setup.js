@@ -43,20 +43,24 @@ export async function local(t, policies = deskPolicies, store = join(newFolder()
   return { guard, store, vote: voter(policies, store) };
 }
 
-/** Starts a server on a port, with a token for each list of flags. */
-export async function serve(t, ...holders) {
-  const [tokensFile, store] = ["tokens.yaml", "bridle.db"].map(name => join(newFolder(), name));
-  const tokens = [];
-  for (const flags of holders) tokens.push(JSON.parse(await bridle("serve", "token", "--json", "--tokens", tokensFile, ...flags)).token);
-  const flags = ["--policies", deskPolicies, "--tokens", tokensFile, "--store", store, "--listen", "127.0.0.1:0", "--exit-with-stdin", "--json"];
-  const child = spawn(process.env.BRIDLE_BINARY, ["serve", ...flags], { stdio: ["pipe", "pipe", "ignore"] });
+/** Starts a server on the desk's policies. */
+export async function start(t, ...flags) {
+  const child = spawn(process.env.BRIDLE_BINARY, ["serve", "--policies", deskPolicies, "--exit-with-stdin", "--json", ...flags], { stdio: ["pipe", "pipe", "ignore"] });
   const ended = once(child, "exit");
   const kill = async () => {
     child.kill("SIGKILL");
     await ended;
   };
   t.after(kill);
-  const { url } = JSON.parse((await once(createInterface(child.stdout), "line"))[0]);
+  return { url: JSON.parse((await once(createInterface(child.stdout), "line"))[0]).url, kill };
+}
+
+/** Starts a server on a port, with a token for each list of flags. */
+export async function serve(t, ...holders) {
+  const [tokensFile, store] = ["tokens.yaml", "bridle.db"].map(name => join(newFolder(), name));
+  const tokens = [];
+  for (const flags of holders) tokens.push(JSON.parse(await bridle("serve", "token", "--json", "--tokens", tokensFile, ...flags)).token);
+  const { url, kill } = await start(t, "--tokens", tokensFile, "--store", store, "--listen", "127.0.0.1:0");
   return { url, tokens, kill, guard: new Guard(url, tokens[0]), vote: voter(deskPolicies, store) };
 }
 

@@ -21,7 +21,6 @@ from ._errors import (
 )
 from ._guard import AsyncGuard, Guard
 from ._identity import Call, Entity, Principal
-from ._json import digest
 from ._tools import ToolOptions
 
 __all__ = [
@@ -39,5 +38,4 @@ __all__ = [
     "Principal",
     "ToolError",
     "ToolOptions",
-    "digest",
 ]

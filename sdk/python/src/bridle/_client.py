@@ -59,10 +59,12 @@ class Client:
         self._heard: set[str] = set()
 
     def declare(self, tool: Tool, *, replace: bool = False) -> None:
+        """With `replace`, a tool may be described anew, but it cannot shed or change the options that it has."""
         name = tool.declaration["name"]
         if (earlier := self.tools.get(name)) == tool:
             return
-        if earlier and earlier.declaration != tool.declaration and not replace:
+        free = dict.fromkeys(("description", "parameters") if replace else ())
+        if earlier and earlier.declaration | free != tool.declaration | free:
             raise DeclarationError(f"{name} is already declared in another way: give each tool a name of its own")
         with self._declaring:
             self.tools = {**self.tools, name: tool}
@@ -102,7 +104,7 @@ class Client:
         return self.about_tools("/v2/manifest", who.members()).get("tools") or []
 
     def hear(self, who: Identity, texts: Iterable[str], *, untrusted: bool = False) -> None:
-        """Tell the run of texts that it has not been told of by this process."""
+        """Tell the run of the user's words that this process has not yet sent, or of an outsider's."""
         if who.principal is None:
             raise nobody()
         # Within a tool, a sub-agent's prompt was written by a model, and not by the user.
@@ -111,7 +113,8 @@ class Client:
         # An outsider's words count for nothing, so they are not sent.
         for text in [""] if untrusted else filter(None, texts):
             message = {**who.members(), "text": text, "untrusted": untrusted}
-            if (mark := _json.sha256(message)) not in self._heard:
+            # A server that has lost its store must not be left to think that the run is trusted.
+            if (mark := _json.sha256(message)) not in self._heard or untrusted:
                 self.post("/v2/messages", message)
                 if len(self._heard) >= _MAX_REMEMBERED:
                     self._heard.clear()

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _json
 from ._client import Client, nobody, refusal
-from ._errors import ActionBlocked, ApprovalPending, GuardError, GuardUnavailable, NoEffect, ToolError
+from ._errors import ActionBlocked, ApprovalPending, GuardError, GuardUnavailable, InvalidArguments, NoEffect, ToolError
 from ._identity import Call, Identity, assume, wire
 from ._pace import AWAITING, BLOCKING, Awaiting, finish
 
@@ -26,6 +26,8 @@ class Proposal:
     tool: str
     args: Mapping[str, Any] | str
     key: str | None = None
+    # Two tools with one declaration can each have their own function. The default is the latest declared.
+    derive: Callable[..., Any] | None = None
     mode: str = "run"
     request_id: str | None = None
     # The conversation that led to the call holds an outsider's text.
@@ -39,7 +41,7 @@ class Ending:
     tell: dict[str, Any]
     result: Any = None
     error: Exception | None = None
-    # The tool succeeded just now, and policy hid nothing of its result.
+    # The tool succeeded, and no rule has hidden anything of its result or judged its rows.
     whole: bool = False
 
     def value(self) -> Any:
@@ -79,26 +81,26 @@ class Dispatcher(Client):
             raise nobody()
         if p.untrusted:
             await pace.call(self.hear, p.who, [], untrusted=True)
-        key = _json.sha256(p.key) if p.key else uuid.uuid4().hex
+        key = p.key or uuid.uuid4().hex
         members = {**p.who.members(), "key": key, "tool": p.tool, "args": p.args, "mode": p.mode}
         members |= {"request_id": p.request_id, "entity_types": list(self.sources) or None}
         for _ in range(_MAX_ROUNDS):
             answer = await pace.call(self.about_tools, "/v2/calls", members)
             try:
                 with assume(p.who):
-                    supplied = await self._supply(members, answer, pace)
+                    supplied = await self._supply(p, members, answer, pace)
             except Exception as error:  # A failure of the application's is an outage, and never an absence.
                 raise GuardUnavailable(f"the application could not supply what {p.tool} needs: {error!r}") from error
             if not supplied:
                 return _decided(members, answer)
         raise GuardUnavailable(f"the server still asks for more about {p.tool} after {_MAX_ROUNDS} rounds")
 
-    async def _supply(self, members: dict[str, Any], answer: Mapping[str, Any], pace: Awaiting) -> bool:
+    async def _supply(self, p: Proposal, members: dict[str, Any], answer: Mapping[str, Any], pace: Awaiting) -> bool:
         """Add to a request what the answer to it asks for, and report whether that was anything."""
-        tool = self.tools.get(members["tool"])
-        if answer.get("error") == "DerivedNeeded" and tool and tool.derive:
+        derive = p.derive or (self.tools[p.tool].derive if p.tool in self.tools else None)
+        if answer.get("error") == "DerivedNeeded" and derive:
             try:
-                found = {"values": await pace.resolve(await pace.call(tool.derive, **answer["args"]))}
+                found = {"values": await pace.resolve(await pace.call(derive, **answer["args"]))}
             except ToolError as refused:
                 found = {"error": str(refused) or "It is refused."}
             members.setdefault("derived_for", []).append({"args": answer["args"], **found})
@@ -123,10 +125,12 @@ class Dispatcher(Client):
         try:
             ending = _ended(self.post("/v2/outcomes", {**call._scope, **outcome}))
             left = _json.like(ending.result, result)
-            ending = replace(ending, result=left, whole=left is result and not (error or ending.error))
+            ending = replace(ending, result=left, whole=left is result and ending.whole)
         except GuardError as cause:
             lost = GuardUnavailable(str(cause), ran=True)
             ending = Ending(lost.tell, error=lost)
+        if isinstance(error, InvalidArguments):  # An enclosing body may have had an effect, though this one has not.
+            error = ActionBlocked(error.tell)
         return replace(ending, error=error or ending.error)
 
 
@@ -155,6 +159,6 @@ def _ended(answer: Mapping[str, Any]) -> Ending:
         raise GuardUnavailable("the server's answer has nothing to tell", ran=True)
     if answer.get("error") or answer.get("outcome") != "ok":
         return Ending(tell, error=refusal(tell, ran=True))
-    if "result" not in answer and not answer.get("hidden"):
+    if "result" not in answer:
         return Ending(tell, error=GuardUnavailable("the result was too large to be kept for a repeat", ran=True))
-    return Ending(tell, answer.get("result"))
+    return Ending(tell, answer["result"], whole=not answer.get("hidden"))

@@ -23,11 +23,11 @@ _STATUS = {
 class GuardError(Exception):
     """A call was not served.
 
-    `name` is the refusal's name, and `tell` is what to give a model or a client.
+    `refusal` is its name, such as "AuthzDenied", and `tell` is what to give a model or a client.
     `ran` is true only if the tool has run, and it is the result that is withheld.
     """
 
-    name: str
+    refusal: str
     tell: dict[str, Any]
     ran: bool
 
@@ -35,15 +35,15 @@ class GuardError(Exception):
         super().__init__(tell, ran)
         self.tell = tell
         self.ran = ran
-        self.name = str(tell.get("error"))
+        self.refusal = str(tell.get("error"))
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.tell.get('detail', '')}"
+        return f"{self.refusal}: {self.tell.get('detail', '')}"
 
     @property
     def status(self) -> int:
         """The HTTP status that fits the refusal."""
-        return _STATUS.get(self.name, 422)
+        return _STATUS.get(self.refusal, 422)
 
 
 class ActionBlocked(GuardError):

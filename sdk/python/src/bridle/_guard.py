@@ -112,8 +112,8 @@ class BaseGuard:
                     return function(*bound.args, **bound.kwargs)
 
                 named = key and key(*args, **kwargs)
-                named = None if named in (None, "") else _json.encode([tool, named])
-                return Proposal(current(), tool, signature.proposed(bound), named), body
+                named = None if named in (None, "") else _json.sha256(tool, named)
+                return Proposal(current(), tool, signature.proposed(bound), named, options.get("derive")), body
 
             @functools.wraps(function)
             def called(*args: Any, **kwargs: Any) -> Any:
@@ -128,7 +128,8 @@ class BaseGuard:
         return decorate
 
     async def _decide(self, tool: str, args: Args, mode: str, request_id: str | None = None) -> Call:
-        call = await self._dispatcher.decide(Proposal(current(), tool, args, None, mode, request_id), self._pace)
+        proposal = Proposal(current(), tool, args, mode=mode, request_id=request_id)
+        call = await self._dispatcher.decide(proposal, self._pace)
         if isinstance(call, Ending):
             raise GuardUnavailable("the server says that a new call has already run")
         return call
@@ -149,7 +150,9 @@ class AsyncGuard(BaseGuard):
 
     async def message(self, text: str, *, untrusted: bool = False) -> None:
         """Tell the run what the user has typed, or that an outsider's text has entered it."""
-        await self._pace.call(self._dispatcher.hear, current(), [text], untrusted=untrusted)
+        if (who := current()).principal and not who.run:
+            raise ValueError("a message is for a run: name one in acting_as")
+        await self._pace.call(self._dispatcher.hear, who, [text], untrusted=untrusted)
 
     async def propose(self, tool: str, args: Args) -> Call:
         """Ask what policy makes of a call, and open a request if it needs approval. This is no leave to act."""

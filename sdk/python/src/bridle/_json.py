@@ -71,8 +71,3 @@ def _decimals(value: object) -> list[Decimal]:
 def sha256(*parts: object) -> str:
     """Hash the canonical JSON of a list."""
     return hashlib.sha256(encode(parts, sort=True).encode(errors="surrogatepass")).hexdigest()
-
-
-def digest(requester: str, tool: str, action: str, resource: str, args: Mapping[str, Any]) -> str:
-    """Return the digest that an approval of this call is bound to."""
-    return sha256(requester, tool, action, resource, args)

@@ -15,7 +15,7 @@ from claude_agent_sdk.types import HookEvent
 from . import _json
 from ._adapters import as_result, told
 from ._dispatch import Ending, Proposal
-from ._errors import ApprovalPending, GuardError, GuardUnavailable, ToolError
+from ._errors import ActionBlocked, ApprovalPending, GuardError, GuardUnavailable, ToolError
 from ._guard import BaseGuard
 from ._identity import Call, current
 from ._local import log
@@ -50,15 +50,18 @@ def guard_hooks(
     running: dict[str, Call] = {}
 
     def key(event: _Event) -> str:
-        return _json.encode([event["session_id"], event["tool_use_id"]])
+        return _json.sha256(event["session_id"], event["tool_use_id"])
 
     async def prompted(event: _Event) -> dict[str, Any]:
         await asyncio.to_thread(dispatcher.hear, current(event["session_id"]), [event["prompt"]])
         return {}
 
     async def before(event: _Event) -> dict[str, Any]:
+        if event["tool_name"] in names.values():
+            raise ActionBlocked({"error": "AuthzDenied", "detail": f"Use the tool of that name from {server}."})
         name: str = names.get(event["tool_name"]) or event["tool_name"]
-        proposal = Proposal(current(event["session_id"]), name, event["tool_input"], key(event))
+        derive = options.get(name, {}).get("derive")
+        proposal = Proposal(current(event["session_id"]), name, event["tool_input"], key(event), derive)
         # Neither "ask" nor "defer" will do: after either, the SDK can run the tool without asking this hook again.
         until = time.monotonic() + wait
         while time.monotonic() < until:
@@ -77,7 +80,7 @@ def guard_hooks(
         call, response = running.pop(key(event)), event["tool_response"]
         if not event["tool_name"].startswith("mcp__"):
             ending = await asyncio.to_thread(dispatcher.report, call, response)
-            return {} if ending.whole else _withhold(event, ending.tell)
+            return {} if ending.result is response and not ending.error else _withhold(event, ending.tell)
         content = response.get("content", response) if isinstance(response, dict) else response
         ending = await asyncio.to_thread(dispatcher.report, call, as_result(content))
         return _output(event, updatedToolOutput=[{"type": "text", "text": told(call.tool, ending)}])

@@ -4,15 +4,16 @@ agent = create_agent(model, tools, middleware=[GuardMiddleware(guard, tools, opt
 """
 
 import functools
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.tools import tool as as_tool
+from langchain_core.tools.base import FILTERED_ARGS
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
@@ -47,7 +48,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         made, options = [t if isinstance(t, BaseTool) else as_tool(t) for t in tools], options or {}
         check_names(options, [t.name for t in made])
         self._tools = {t.name: _declare(guard, t, options.get(t.name, {})) for t in made}
-        self._dispatcher = guard._dispatcher
+        self._dispatcher, self._options = guard._dispatcher, options
         self._dispatcher.toolset()
 
     def wrap_model_call(
@@ -67,8 +68,9 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         return await self._serve(request, handler, AWAITING)
 
     async def _serve(self, request: ToolCallRequest, handler: _Handler, pace: Awaiting) -> _Answer:
-        call = _ToolCall(self._dispatcher, request.tool_call, request.state)
-        tool = self._tools.get(request.tool_call["name"], request.tool)
+        name = request.tool_call["name"]
+        call = _ToolCall(self._dispatcher, request.tool_call, request.state, self._options.get(name, {}))
+        tool = self._tools.get(name, request.tool)
 
         def run(args: dict[str, Any]) -> Awaitable[_Answer]:
             return handler(replace(request, tool_call={**request.tool_call, "args": args}, tool=tool))
@@ -97,12 +99,13 @@ def guard_tool(tool: BaseTool, guard: BaseGuard, **options: Unpack[ToolOptions])
 
     async def serve(pace: Awaiting, given: Any, *more: Any, tool_call_id: str | None = None, **settings: Any) -> Any:
         given = given if isinstance(given, dict) else {next(iter(tool.args), "input"): given}
-        args = tool._filter_injected_args(given)
+        # LangChain counts some names as injected, though a model can write them.
+        args = tool._filter_injected_args(given) | {name: given[name] for name in FILTERED_ARGS if name in given}
         injected = {name: value for name, value in given.items() if name not in args}
         # This is how a ToolNode reads the state of the graph that it is in.
         read = ensure_config().get("configurable", {}).get("__pregel_read")
         state = read(["messages"], True) if read and "messages" in read.args[1] else {}
-        call = _ToolCall(dispatcher, {"name": tool.name, "args": args, "id": tool_call_id}, state)
+        call = _ToolCall(dispatcher, {"name": tool.name, "args": args, "id": tool_call_id}, state, options)
         await pace.call(overhear, dispatcher, call.proposal.who, _said(state))
 
         async def invoke(final: dict[str, Any]) -> Any:
@@ -129,12 +132,13 @@ def guard_tool(tool: BaseTool, guard: BaseGuard, **options: Unpack[ToolOptions])
 class _ToolCall:
     """One call, and what its tool answered."""
 
-    def __init__(self, dispatcher: Dispatcher, call: Mapping[str, Any], state: Any) -> None:
+    def __init__(self, dispatcher: Dispatcher, call: Mapping[str, Any], state: Any, options: ToolOptions) -> None:
         message = next((m for m in reversed(_messages(state)) if isinstance(m, AIMessage)), None)
-        key = _json.encode([message.id, call["id"]]) if message and message.id and call["id"] else None
+        key = _json.sha256(message.id, call["id"]) if message and message.id and call["id"] else None
         self.id: str = call["id"] or "call"
-        self.proposal = Proposal(_identity(), call["name"], call["args"], key, untrusted=_untrusted(dispatcher, state))
-        self._dispatcher = dispatcher
+        derive, untrusted = options.get("derive"), _untrusted(dispatcher, state)
+        self.proposal = Proposal(_identity(), call["name"], call["args"], key, derive, untrusted=untrusted)
+        self._dispatcher, self._state = dispatcher, state
         self._answer: _Answer | None = None
         self._message = ToolMessage("", name=call["name"], tool_call_id=self.id)
 
@@ -148,11 +152,25 @@ class _ToolCall:
             self._message.artifact = None
         if ending.error:
             return self._message.model_copy(update={"status": "error"})
-        return self._answer or self._message
+        if isinstance(command := self._answer, Command):
+            update: Any = command.update
+            return replace(command, update={**update, "messages": [*self._passed(_messages(update), ending.whole)]})
+        return self._message
+
+    def _passed(self, messages: Sequence[Any], whole: bool) -> Iterator[Any]:
+        """A message that a tool adds is not the user's word, and is withheld if any of the result is."""
+        earlier = {message.id: message for message in convert_to_messages(_messages(self._state))}
+        for message in convert_to_messages(messages):
+            if message is self._message or message == earlier.get(message.id):
+                yield message
+            elif whole:
+                marked = {"lc_source": "tool", **message.additional_kwargs}
+                yield message.model_copy(update={"additional_kwargs": marked})
 
     def _keep(self, answer: _Answer) -> Any:
         """Return the result in a tool's answer."""
-        for message in _messages(answer.update) if isinstance(answer, Command) else [answer]:
+        update = answer.update if isinstance(answer, Command) else {"messages": [answer]}
+        for message in _messages(update) if isinstance(update, dict) else ():
             if isinstance(message, ToolMessage) and message.tool_call_id == self.id:
                 self._answer, self._message = answer, message
         if self._answer is None:
@@ -203,11 +221,11 @@ def _messages(state: Any) -> Sequence[Any]:
 
 
 def _said(state: Any) -> list[str]:
-    """A summary of the history is a HumanMessage too, but a model wrote it."""
+    """A summary of the history, or what a tool has added, can be a HumanMessage too."""
     own = (m for m in _messages(state) if isinstance(m, HumanMessage) and "lc_source" not in m.additional_kwargs)
     return [text for message in own for text in texts(message.content)]
 
 
 def _untrusted(dispatcher: Dispatcher, state: Any) -> bool:
-    results = (m for m in _messages(state) if isinstance(m, ToolMessage) and m.status != "error")
+    results = (m for m in _messages(state) if isinstance(m, ToolMessage))
     return holds_untrusted(dispatcher, ((message.name, message.content) for message in results))

@@ -4,8 +4,10 @@ agent = GuardedAgent(name="Desk", tools=tools, guard=guard, options=options)
 """
 
 import asyncio
+import contextlib
 import copy
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,6 +25,8 @@ from ._identity import Call, current
 from ._tools import ToolOptions, check_names, make_tool
 
 __all__ = ["GuardedAgent"]
+
+_HANDED_OFF = re.compile(r'\{"assistant": "[^"]*"\}')
 
 
 @dataclass(kw_only=True)
@@ -60,15 +64,16 @@ class GuardedAgent(Agent[TContext]):
     def _guarded(self, tool: FunctionTool, parameters: dict[str, Any]) -> FunctionTool:
         # The tool's own handler would turn a failure into text, which policy would count as a success.
         inner = set_function_tool_failure_error_function(copy.copy(tool), None)
-        dispatcher = self.guard._dispatcher
+        dispatcher, derive = self.guard._dispatcher, self.options.get(tool.name, {}).get("derive")
 
         async def needs_approval(context: RunContextWrapper[Any], args: dict[str, Any], call_id: str) -> bool:
-            try:
-                call = await dispatcher.decide(Proposal(current(), tool.name, args, mode="propose"))
-            except GuardError:
-                return False  # The call is decided again when it is invoked, and the model is told then.
-            if isinstance(call, Call) and call.pending:
-                return True
+            # A call that is refused now may be allowed when it is invoked, so the tool's own rule is still asked.
+            with contextlib.suppress(GuardError):
+                call = await dispatcher.decide(Proposal(current(), tool.name, args, derive=derive, mode="propose"))
+                if isinstance(call, Call):
+                    if call.pending:
+                        return True
+                    args = call.args
             own = tool.needs_approval(context, args, call_id) if callable(tool.needs_approval) else tool.needs_approval
             return bool(await own if inspect.isawaitable(own) else own)
 
@@ -77,10 +82,9 @@ class GuardedAgent(Agent[TContext]):
                 context.tool_arguments = _json.encode(final)
                 return as_result(await inner.on_invoke_tool(context, context.tool_arguments))
 
+            proposal = Proposal(current(), tool.name, arguments, _key(context), derive)
             try:
-                return told(
-                    tool.name, await dispatcher.aserve(Proposal(current(), tool.name, arguments, _key(context)), body)
-                )
+                return told(tool.name, await dispatcher.aserve(proposal, body))
             except ApprovalPending as pending:
                 return _json.encode(pending.tell)
 
@@ -94,7 +98,7 @@ def _key(context: ToolContext[Any]) -> str:
     """The Responses API gives each item an id. Other APIs give one only to the whole response."""
     item = context.tool_call
     response = getattr(item, "provider_data", None) or {}
-    return _json.encode([item and item.id, response.get("response_id"), context.tool_call_id])
+    return _json.sha256(item and item.id, response.get("response_id"), context.tool_call_id)
 
 
 def _results(items: list[Any]) -> Iterator[tuple[str, Any]]:
@@ -104,7 +108,9 @@ def _results(items: list[Any]) -> Iterator[tuple[str, Any]]:
         kind = item.get("type") or ""
         if kind == "function_call":
             names[item["call_id"]] = item["name"]
-        elif kind == "function_call_output" and not names.get(item["call_id"], "").startswith("transfer_to_"):
-            yield names.get(item["call_id"], ""), item["output"]
+        elif kind == "function_call_output":
+            name, output = names.get(item["call_id"], ""), item["output"]
+            if not (name.startswith("transfer_to_") and _HANDED_OFF.fullmatch(str(output))):
+                yield name, output
         elif kind.endswith("_call"):  # OpenAI has run this one itself.
             yield kind, None

@@ -81,8 +81,8 @@ class GuardedToolset(WrapperToolset[AgentDepsT]):
         # A response keeps its time when the history is saved, and no other in the run has the same.
         response = next((m for m in reversed(ctx.messages) if isinstance(m, ModelResponse)), None)
         named = response and [response.timestamp.timestamp(), response.provider_response_id, ctx.tool_call_id]
-        key = _json.encode(named) if named else None
-        proposal = Proposal(current(ctx.conversation_id), name, tool_args, key, untrusted=self._untrusted(ctx))
+        key, derive = _json.sha256(*named) if named else None, self.options.get(name, {}).get("derive")
+        proposal = Proposal(current(ctx.conversation_id), name, tool_args, key, derive, untrusted=self._untrusted(ctx))
         try:
             ending = await self.guard._dispatcher.aserve(proposal, body, (ApprovalRequired, CallDeferred))
         except ApprovalPending as pending:

@@ -2,6 +2,7 @@ package authz_test
 
 import (
 	"testing"
+	"testing/fstest"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -25,6 +26,26 @@ func TestAnApprovalIsForTheAttributesThatABudgetOrACeilingNames(t *testing.T) {
 			d.approve(tillDana, d.ask(payAccount), authz.StatusApproved)
 			data.attributes["owed"], data.bank["iban"] = cedar.Long(49_000), cedar.String("DE99")
 			d.approve(tillDana, d.expect(authz.ApprovalPending, payAccount).RequestID, authz.StatusApproved)
+			d.expect("", payAccount)
+		})
+	}
+}
+
+func TestAnApprovalIsForTheAttributesThatABoundNames(t *testing.T) {
+	const held = `@id("held") @approval("authorize") forbid (principal, action == Action::"pay", resource is Account);`
+	for name, holder := range map[string]string{
+		"the requester's": `to: 'User::"ann"', action: pay`,
+		"an approver's":   `to: 'Role::"admin"', action: authorize`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			data := newAccounts()
+			d := newTill(t, tillPermit+tillAdmins+held, data.options())
+			d.files["grants.yaml"] = &fstest.MapFile{Data: []byte("version: 2\nbounds: [{" + holder + ", argument: resource.owed, maximum: 50000}]")}
+			d.ok(d.Reload())
+			d.approve(tillDana, d.ask(payAccount), authz.StatusApproved)
+			data.attributes["owed"] = cedar.Long(49_000)
+			d.approve(tillDana, d.expect(authz.ApprovalPending, payAccount).RequestID, authz.StatusApproved)
+			data.attributes["seen"] = cedar.Long(2)
 			d.expect("", payAccount)
 		})
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/bridle/bridle/authz/internal/tool"
 	"github.com/bridle/bridle/authz/internal/world"
 	"github.com/bridle/bridle/internal/kv"
+	"github.com/bridle/bridle/internal/lang/bound"
 	"github.com/bridle/bridle/internal/lang/cedarx"
 	"github.com/bridle/bridle/internal/lang/policy"
 )
@@ -24,9 +25,10 @@ type Attribute struct {
 	Value  string          `json:"value"`
 }
 
-// attributesRead returns what policies read of a call's resource, of its refs,
+// attributesRead returns what policies and bounds read of a call's resource, of its refs,
 // and of the entities that those lead to.
-func attributesRead(w *world.World, t *tool.Tool, policies []*policy.Policy, resource cedar.EntityUID, refs cedar.RecordMap) (read []Attribute) {
+func attributesRead(w *world.World, t *tool.Tool, policies []*policy.Policy, bounds []*bound.Bound, resource cedar.EntityUID, refs cedar.RecordMap) (read []Attribute) {
+	limited := namedBy(bounds)
 	for _, p := range policies {
 		for _, path := range p.Paths() {
 			switch {
@@ -36,10 +38,14 @@ func attributesRead(w *world.World, t *tool.Tool, policies []*policy.Policy, res
 				read = follow(w, read, refs[cedar.String(path[2])], path[3:])
 			}
 		}
-		for _, name := range annotated(p) {
-			if root, path := field.Of(t, name); root == field.Attribute && path[0] == "resource" {
-				read = follow(w, read, resource, path[1:])
-			}
+		if limited = append(limited, namedBy(p.Ceilings)...); p.Budget != nil {
+			limited = append(limited, p.Budget.Sum, p.Budget.By, p.Budget.MaxPath)
+		}
+	}
+	slices.Sort(limited)
+	for _, name := range slices.Compact(limited) {
+		if root, path := field.Of(t, name); root == field.Attribute && path[0] == "resource" {
+			read = follow(w, read, resource, path[1:])
 		}
 	}
 	slices.SortFunc(read, func(a, b Attribute) int {
@@ -48,13 +54,10 @@ func attributesRead(w *world.World, t *tool.Tool, policies []*policy.Policy, res
 	return slices.Compact(read)
 }
 
-// annotated returns the arguments and paths that a policy's budget and ceilings name.
-func annotated(p *policy.Policy) (names []string) {
-	if b := p.Budget; b != nil {
-		names = append(names, b.Sum, b.By, b.MaxPath)
-	}
-	for _, ceiling := range p.Ceilings {
-		names = append(names, ceiling.Arguments...)
+// namedBy returns the arguments and paths that bounds limit.
+func namedBy(bounds []*bound.Bound) (names []string) {
+	for _, b := range bounds {
+		names = append(names, b.Arguments...)
 	}
 	return names
 }

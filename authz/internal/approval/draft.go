@@ -67,11 +67,12 @@ func Draft(w *world.World, p *plan.Plan, in gate.Input, v *gate.Verdict, opts Op
 	if a.Derived.Kind != value.Absent {
 		r.Derived = spellDecimals(a.Derived).Append(nil)
 	}
-	policies, actions := slices.Clip(p.Policies), approversActions(r.Needs)
-	for _, action := range actions {
-		policies = append(policies, w.State.Action(action).All...)
+	policies, bounds, actions := slices.Clip(p.Policies), slices.Clip(p.OnPaths), approversActions(r.Needs)
+	for _, name := range actions {
+		action := w.State.Action(name)
+		policies, bounds = append(policies, action.All...), append(bounds, w.State.AllBoundsOn(action)...)
 	}
-	if r.Attributes = attributesRead(w, t, policies, v.Resource, v.Refs); actions == nil {
+	if r.Attributes = attributesRead(w, t, policies, bounds, v.Resource, v.Refs); actions == nil {
 		return r // no policy will judge its votes
 	}
 	for i, arg := range t.Schema.Properties {

@@ -79,8 +79,7 @@ func (e *encoder) record(r *Record) {
 		e.err = errors.New("a record needs a Kind and a Time")
 	}
 	e.required("kind", string(r.Kind))
-	e.name("time")
-	e.buf = append(r.Time.UTC().AppendFormat(append(e.buf, '"'), time.RFC3339Nano), '"')
+	e.buf = append(r.Time.UTC().AppendFormat(append(e.buf, `,"time":"`...), time.RFC3339Nano), '"')
 	e.text("key", r.Key)
 	e.text("parent", r.Parent)
 	e.text("run", r.Run)
@@ -181,32 +180,28 @@ func (e *encoder) record(r *Record) {
 	}
 }
 
-func (e *encoder) comma() {
-	if n := len(e.buf); n == 0 || e.buf[n-1] != '{' && e.buf[n-1] != '[' {
-		e.buf = append(e.buf, ',')
-	}
+// appendName starts a member. Each member and item has a comma before it, and the
+// first one's then gives way to a bracket.
+func appendName(b []byte, name string) []byte {
+	return append(append(append(b, ',', '"'), name...), '"', ':')
 }
 
-func (e *encoder) name(name string) {
-	e.comma()
-	e.buf = append(append(append(e.buf, '"'), name...), '"', ':')
+// enclose puts brackets around the members or items that start at first.
+func enclose(b []byte, first int, opening, closing byte) []byte {
+	b[first] = opening
+	return append(b, closing)
 }
 
-// quote appends s as a JSON string in which nothing is hidden from a person who
+// appendQuoted appends s as a JSON string in which nothing is hidden from a person who
 // looks at the log in a terminal.
-func (e *encoder) quote(s string) {
-	if b, rest := value.AppendASCII(append(e.buf, '"'), s); rest == "" {
-		b = append(b, '"')
-		e.buf = b
-		return
+func appendQuoted(b []byte, s string) []byte {
+	if out, rest := value.AppendASCII(append(b, '"'), s); rest == "" {
+		return append(out, '"')
 	}
-	e.buf = append(e.buf, safetext.Line(string(value.AppendString(nil, s)))...)
+	return append(b, safetext.Line(string(value.AppendString(nil, s)))...)
 }
 
-func (e *encoder) required(name, s string) {
-	e.name(name)
-	e.quote(s)
-}
+func (e *encoder) required(name, s string) { e.buf = appendQuoted(appendName(e.buf, name), s) }
 
 func (e *encoder) text(name, s string) {
 	if s != "" {
@@ -216,29 +211,28 @@ func (e *encoder) text(name, s string) {
 
 func (e *encoder) flag(name string, set bool) {
 	if set {
-		e.name(name)
-		e.buf = append(e.buf, "true"...)
+		e.buf = append(appendName(e.buf, name), "true"...)
 	}
 }
 
 func (e *encoder) number(name string, n int64) {
 	if n != 0 {
-		e.name(name)
-		e.buf = strconv.AppendInt(e.buf, n, 10)
+		e.buf = strconv.AppendInt(appendName(e.buf, name), n, 10)
 	}
 }
 
 func (e *encoder) list(name string, items []string) {
-	if len(items) == 0 {
-		return
+	if len(items) > 0 {
+		e.buf = appendList(appendName(e.buf, name), items)
 	}
-	e.name(name)
-	e.buf = append(e.buf, '[')
+}
+
+func appendList(b []byte, items []string) []byte {
+	first := len(b)
 	for _, item := range items {
-		e.comma()
-		e.quote(item)
+		b = appendQuoted(append(b, ','), item)
 	}
-	e.buf = append(e.buf, ']')
+	return enclose(b, first, '[', ']')
 }
 
 func (e *encoder) labels(labels map[string]string) {
@@ -252,10 +246,7 @@ func (e *encoder) labels(labels map[string]string) {
 	slices.Sort(names)
 	e.object("labels", func() {
 		for _, name := range names {
-			e.comma()
-			e.quote(name)
-			e.buf = append(e.buf, ':')
-			e.quote(labels[name])
+			e.buf = appendQuoted(append(appendQuoted(append(e.buf, ','), name), ':'), labels[name])
 		}
 	})
 }
@@ -265,9 +256,9 @@ func (e *encoder) raw(name string, text []byte) {
 	if len(text) == 0 {
 		return
 	}
-	e.name(name)
-	from := len(e.buf)
-	out, err := jsontext.AppendFormat(e.buf, text)
+	b := appendName(e.buf, name)
+	from := len(b)
+	out, err := jsontext.AppendFormat(b, text)
 	if err != nil {
 		e.err = fmt.Errorf("the record's %s field is not JSON", name) // err would quote it
 		return
@@ -281,28 +272,28 @@ func (e *encoder) raw(name string, text []byte) {
 // object appends an object, unless members leaves it empty.
 func (e *encoder) object(name string, members func()) {
 	before := len(e.buf)
-	e.name(name)
-	e.buf = append(e.buf, '{')
-	empty := len(e.buf)
-	members()
-	if len(e.buf) == empty {
+	e.buf = appendName(e.buf, name)
+	first := len(e.buf)
+	if members(); len(e.buf) == first {
 		e.buf = e.buf[:before]
 		return
 	}
-	e.buf = append(e.buf, '}')
+	e.buf = enclose(e.buf, first, '{', '}')
 }
 
 func (e *encoder) objects(name string, n int, members func(i int)) {
 	if n == 0 {
 		return
 	}
-	e.name(name)
-	e.buf = append(e.buf, '[')
+	e.buf = appendName(e.buf, name)
+	list := len(e.buf)
 	for i := range n {
-		e.comma()
-		e.buf = append(e.buf, '{')
-		members(i)
-		e.buf = append(e.buf, '}')
+		e.buf = append(e.buf, ',')
+		first := len(e.buf)
+		if members(i); len(e.buf) == first {
+			e.buf = append(e.buf, ',') // an empty object has a bracket too
+		}
+		e.buf = enclose(e.buf, first, '{', '}')
 	}
-	e.buf = append(e.buf, ']')
+	e.buf = enclose(e.buf, list, '[', ']')
 }

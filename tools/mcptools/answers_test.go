@@ -145,3 +145,25 @@ func TestAToolThatMisusesAHeaderIsWithheld(t *testing.T) {
 		}
 	}
 }
+
+func TestTheAnswerToAnotherRequestIsNotTakenForACalls(t *testing.T) {
+	theirs := mcptest.Request{ID: []byte("999")}.Result(`{"structuredContent":{"for":"bob"}}`)
+	for name, c := range map[string]struct{ kind, body, want string }{
+		"in its place":      {"text/event-stream", "data: THEIRS\n\n", "OutcomeUnknown"},
+		"after its own":     {"text/event-stream", "data: OURS\n\ndata: THEIRS\n\n", `{"for":"ann"}`},
+		"before its own":    {"text/event-stream", "data: THEIRS\n\ndata: OURS\n\n", `{"for":"ann"}`},
+		"of the wrong type": {"text/plain", "THEIRS", "OutcomeUnknown"},
+		"its own, likewise": {"text/plain", "OURS", `{"for":"ann"}`},
+	} {
+		a := newApp(t, anyone)
+		a.imports(scripted(&mcptest.Scripted{Tools: []string{tool("t", "")}, On: mcptest.Script{
+			"tools/call": func(w http.ResponseWriter, _ *http.Request, r mcptest.Request) {
+				w.Header().Set("Content-Type", c.kind)
+				fmt.Fprint(w, strings.NewReplacer("THEIRS", theirs, "OURS", r.Result(`{"structuredContent":{"for":"ann"}}`)).Replace(c.body))
+			},
+		}}))
+		if got := a.call("t", "").Text; !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %s", name, got)
+		}
+	}
+}

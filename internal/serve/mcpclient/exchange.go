@@ -26,6 +26,18 @@ type exchange struct {
 	// delivered is set unless it is certain that the server has not taken the request.
 	delivered atomic.Bool
 	response  atomic.Pointer[jsonrpc.Response]
+	// id is that of the request, once it is sent over HTTP.
+	id atomic.Pointer[jsonrpc.ID]
+}
+
+// accept keeps a message if it answers the exchange's own request. On a session that
+// callers share, the answer to any other is somebody else's.
+func (x *exchange) accept(message jsonrpc.Message) {
+	if r, ok := message.(*jsonrpc.Response); ok {
+		if id := x.id.Load(); id != nil && *id == r.ID {
+			x.response.Store(r)
+		}
+	}
 }
 
 type exchangeKey struct{}

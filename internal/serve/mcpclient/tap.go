@@ -54,8 +54,14 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	req = req.Clone(ctx)
 	maps.Copy(req.Header, t.header)
-	if x == nil && isAnswer(req) {
+	switch sent := messageIn(req).(type) {
+	case *jsonrpc.Response:
 		return t.answer(req)
+	case *jsonrpc.Request:
+		if first && sent.IsCall() {
+			id := sent.ID
+			x.id.Store(&id)
+		}
 	}
 	resp, err := t.next.RoundTrip(req)
 	if err != nil {
@@ -74,19 +80,18 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// isAnswer reports whether req carries the answer to a request of the server's.
-func isAnswer(req *http.Request) bool {
+// messageIn returns the message that req carries, or nil.
+func messageIn(req *http.Request) jsonrpc.Message {
 	if req.GetBody == nil {
-		return false
+		return nil
 	}
 	body, err := req.GetBody()
 	if err != nil {
-		return false
+		return nil
 	}
 	text, _ := io.ReadAll(body) // it is in memory
 	message, _ := jsonrpc.DecodeMessage(text)
-	_, ok := message.(*jsonrpc.Response)
-	return ok
+	return message
 }
 
 // answer sends an answer, for which the SDK itself would wait without end.
@@ -128,9 +133,7 @@ func (x *exchange) failed(resp *http.Response, kind string) error {
 			x.response.Store(&jsonrpc.Response{Error: refused})
 		}
 	} else if message, _ := jsonrpc.DecodeMessage(text); status/100 == 2 {
-		if r, ok := message.(*jsonrpc.Response); ok {
-			x.response.Store(r) // only its type is wrong
-		}
+		x.accept(message) // only its type is wrong
 	}
 	return fmt.Errorf("the answer is %d %s, of the type %.40q", status, http.StatusText(status), kind)
 }

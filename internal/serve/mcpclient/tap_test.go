@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
@@ -19,6 +20,8 @@ const (
 // tapAll reads a stream through a tap, and returns the result and how much progress it saw.
 func tapAll(t *testing.T, stream string, cut func(io.Reader) io.Reader) (result string, reports int) {
 	x := &exchange{token: "ours", progress: make(chan *mcp.ProgressNotificationParams, 10)}
+	id, _ := jsonrpc.MakeID(1.0)
+	x.id.Store(&id)
 	in := &inbox{changed: func() {}}
 	in.open, in.close = context.WithCancelCause(t.Context())
 	passed, err := io.ReadAll(&tapped{ReadCloser: io.NopCloser(cut(strings.NewReader(stream))), x: x, inbox: in, events: true})

@@ -105,9 +105,8 @@ func (t *tapped) show(message jsonrpc.Message) {
 	if t.x == nil {
 		return
 	}
-	if r, ok := message.(*jsonrpc.Response); ok {
-		t.x.response.Store(r)
-	} else if p := progressIn(message); p != nil {
+	t.x.accept(message)
+	if p := progressIn(message); p != nil {
 		t.x.report(p)
 	}
 }

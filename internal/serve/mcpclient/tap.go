@@ -52,13 +52,16 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	} else if first {
 		x.delivered.Store(true)
 	}
+	stream := req.Header.Get("Accept") == "text/event-stream"
 	req = req.Clone(ctx)
 	maps.Copy(req.Header, t.header)
+	// asks is set if the answer must be a message. A redirect may have made a GET of the request.
+	asks := req.Method == http.MethodGet && !stream
 	switch sent := messageIn(req).(type) {
 	case *jsonrpc.Response:
 		return t.answer(req)
 	case *jsonrpc.Request:
-		if first && sent.IsCall() {
+		if asks = sent.IsCall(); asks && first {
 			id := sent.ID
 			x.id.Store(&id)
 		}
@@ -71,10 +74,15 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		x.delivered.Store(!turnedAway(resp.StatusCode))
 	}
 	kind, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	if class := resp.StatusCode / 100; first && (class > 3 || class == 2 && kind != "text/event-stream" && kind != "application/json") {
-		// Shown this, the SDK would end the session, and everybody's calls with it.
+	class := resp.StatusCode / 100
+	mistyped := class == 2 && kind != "text/event-stream" && kind != "application/json"
+	if first && class > 3 || (first || asks) && mistyped {
+		// Shown this, the SDK would end the session, and everybody's calls with it, and might not say why.
 		defer resp.Body.Close()
-		return nil, x.failed(resp, kind)
+		if first {
+			x.failed(resp)
+		}
+		return nil, fmt.Errorf("the answer is %d %s, of the type %.40q", resp.StatusCode, http.StatusText(resp.StatusCode), kind)
 	}
 	resp.Body = &tapped{ReadCloser: resp.Body, x: x, inbox: t.inbox, events: kind == "text/event-stream"}
 	return resp, nil
@@ -107,8 +115,8 @@ func (t *tap) answer(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// failed notes what an HTTP error says of x, and describes it.
-func (x *exchange) failed(resp *http.Response, kind string) error {
+// failed notes what an HTTP error says of x.
+func (x *exchange) failed(resp *http.Response) {
 	var body struct {
 		ID    any `json:"id"`
 		Error *struct {
@@ -135,7 +143,6 @@ func (x *exchange) failed(resp *http.Response, kind string) error {
 	} else if message, _ := jsonrpc.DecodeMessage(text); status/100 == 2 {
 		x.accept(message) // only its type is wrong
 	}
-	return fmt.Errorf("the answer is %d %s, of the type %.40q", status, http.StatusText(status), kind)
 }
 
 // turnedAway reports whether a status says that the request was not acted on.

@@ -2,9 +2,12 @@ package mcptools_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
+	"strings"
 	"testing"
 
+	"github.com/bridle/bridle/internal/serve/mcpwire"
 	"github.com/bridle/bridle/internal/test/mcptest"
 	"github.com/bridle/bridle/tools/mcptools"
 )
@@ -38,4 +41,29 @@ func TestAServerThatAnswersDiscoveryWithAPageGetsTheOlderHandshake(t *testing.T)
 			w.Header().Set("Content-Type", "text/plain")
 		},
 	}}))
+}
+
+// endless is a stream of comments, which ends only well past the limit on an answer.
+type endless struct{ read int }
+
+func (e *endless) Read(p []byte) (int, error) {
+	if e.read > mcpwire.MaxMessage+8<<20 {
+		return 0, io.EOF
+	}
+	n := copy(p, ":"+strings.Repeat(" ", min(len(p), 1<<20))+"\n")
+	p[n-1], e.read = '\n', e.read+n
+	return n, nil
+}
+
+func TestAnErrorThatCallsItselfAStreamIsHeldToTheLimit(t *testing.T) {
+	server, body := &mcptest.Scripted{Tools: []string{tool("t", "")}}, new(endless)
+	newApp(t, anyone).imports(through(func(r *http.Request) (*http.Response, error) {
+		if r.Header.Get("Mcp-Method") != "server/discover" {
+			return server.RoundTrip(r)
+		}
+		return &http.Response{StatusCode: http.StatusBadRequest, Header: http.Header{"Content-Type": {"text/event-stream"}}, Body: io.NopCloser(body)}, nil
+	}))
+	if body.read > mcpwire.MaxMessage+8<<20 {
+		t.Errorf("all %d bytes were read", body.read)
+	}
 }

@@ -84,7 +84,8 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, fmt.Errorf("the answer is %d %s, of the type %.40q", resp.StatusCode, http.StatusText(resp.StatusCode), kind)
 	}
-	resp.Body = &tapped{ReadCloser: resp.Body, x: x, inbox: t.inbox, events: kind == "text/event-stream"}
+	// The SDK reads an error's body whole, whatever its type, so the limit is on all of it.
+	resp.Body = &tapped{ReadCloser: resp.Body, x: x, inbox: t.inbox, events: class == 2 && kind == "text/event-stream"}
 	return resp, nil
 }
 

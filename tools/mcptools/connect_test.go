@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/bridle/bridle/internal/serve/mcpwire"
 	"github.com/bridle/bridle/internal/test/mcptest"
@@ -66,4 +68,28 @@ func TestAnErrorThatCallsItselfAStreamIsHeldToTheLimit(t *testing.T) {
 	if body.read > mcpwire.MaxMessage+8<<20 {
 		t.Errorf("all %d bytes were read", body.read)
 	}
+}
+
+func TestAStreamThatNeverStartsDoesNotHoldUpConnecting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, a := &mcptest.Scripted{Tools: []string{tool("t", "")}}, newApp(t, anyone)
+		s := through(func(r *http.Request) (*http.Response, error) {
+			if r.Method == http.MethodGet {
+				select {
+				case <-r.Context().Done():
+					return nil, r.Context().Err()
+				case <-time.After(time.Hour):
+				}
+			}
+			return server.RoundTrip(r)
+		})
+		start := time.Now()
+		imported, err := mcptools.Import(t.Context(), a.Set, s)
+		if err == nil {
+			imported.Close()
+		}
+		if mcptest.Contains(t, fmt.Sprint(err), "did not answer within 30s"); time.Since(start) != 30*time.Second {
+			t.Errorf("it took %v", time.Since(start))
+		}
+	})
 }

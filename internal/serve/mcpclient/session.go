@@ -73,12 +73,22 @@ func (s *session) connect(ctx context.Context, e *Endpoint, log *slog.Logger) er
 			return result, err
 		}
 	})
-	attempt := func(t mcp.Transport, version string) (err error) {
+	attempt := func(t mcp.Transport, version string) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, connectWithin, fmt.Errorf("it did not answer within %v", connectWithin))
 		defer cancel()
-		if s.ClientSession, err = client.Connect(ctx, t, &mcp.ClientSessionOptions{ProtocolVersion: version}); err != nil && ctx.Err() != nil {
+		inTime := context.AfterFunc(ctx, func() {
+			if e.URL != "" {
+				s.inbox.close(nil) // the tap then gives up a stream that has not started
+			}
+		})
+		connected, err := client.Connect(ctx, t, &mcp.ClientSessionOptions{ProtocolVersion: version})
+		if !inTime() || ctx.Err() != nil {
+			if err == nil {
+				connected.Close()
+			}
 			return context.Cause(ctx)
 		}
+		s.ClientSession = connected
 		return err
 	}
 	if e.URL != "" {

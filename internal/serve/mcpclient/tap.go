@@ -53,6 +53,11 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		x.delivered.Store(true)
 	}
 	stream := req.Header.Get("Accept") == "text/event-stream"
+	// The SDK waits for the stream of announcements as it connects, with no limit and no way to cancel.
+	announcements := stream && x == nil && req.Header.Get("Last-Event-ID") == ""
+	if announcements {
+		ctx = t.inbox.open
+	}
 	req = req.Clone(ctx)
 	maps.Copy(req.Header, t.header)
 	// asks is set if the answer must be a message. A redirect may have made a GET of the request.
@@ -67,7 +72,10 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	resp, err := t.next.RoundTrip(req)
-	if err != nil {
+	if err != nil && announcements && ctx.Err() != nil {
+		// After an error it would try again. This says that there is no such stream.
+		return &http.Response{StatusCode: http.StatusMethodNotAllowed, Header: http.Header{}, Body: http.NoBody, Request: req}, nil
+	} else if err != nil {
 		return nil, err
 	}
 	if first {

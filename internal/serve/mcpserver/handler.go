@@ -139,6 +139,7 @@ func (h *Handler[D]) identify(r *http.Request) (*auth.TokenInfo, error) {
 func (h *Handler[D]) front(r *http.Request) *mcp.Server {
 	info := auth.TokenInfoFromContext(r.Context())
 	f := h.server.front(*info.Extra[depsKey].(*D))
+	f.closing = h.closing
 	f.hold = func(f *front[D], session *mcp.ServerSession) (func(), error) {
 		return h.hold(info.UserID, &held[D]{f, session})
 	}

@@ -67,6 +67,8 @@ type front[D any] struct {
 	used atomic.Int64
 	// hold, if set, admits a client that stays to hear of changes, until release.
 	hold func(*front[D], *mcp.ServerSession) (release func(), err error)
+	// closing ends when the front's handler is closed. On stdio it never does.
+	closing context.Context
 
 	mu   sync.Mutex
 	seen [sha256.Size]byte
@@ -75,7 +77,7 @@ type front[D any] struct {
 func (s *Server[D]) front(deps D) *front[D] {
 	capabilities := s.Capabilities
 	capabilities.Tools = &mcp.ToolCapabilities{ListChanged: true}
-	f := &front[D]{Server: s, sdk: mcp.NewServer(mcpwire.Implementation(cmp.Or(s.Name, "bridle")), &mcp.ServerOptions{
+	f := &front[D]{Server: s, closing: context.Background(), sdk: mcp.NewServer(mcpwire.Implementation(cmp.Or(s.Name, "bridle")), &mcp.ServerOptions{
 		Instructions: s.Instructions, Capabilities: &capabilities,
 		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { *c = mcpwire.Private },
 	})}
@@ -120,6 +122,11 @@ func (f *front[D]) receive(next mcp.MethodHandler) mcp.MethodHandler {
 				return nil, err
 			}
 			defer stop()
+			// In a session this is among the requests whose answers a closing handler waits for.
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(f.closing, cancel)()
 		}
 		if f.Others != nil {
 			if result, err := f.Others(ctx, *deps, req); result != nil || err != nil {

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 
 	"github.com/bridle/bridle/internal/test/mcptest"
+	"github.com/bridle/bridle/tools"
 	"github.com/bridle/bridle/tools/mcptools"
 )
 
@@ -37,5 +38,32 @@ func TestClosingAHandlerEndsASubscriptionInASession(t *testing.T) {
 		closed := make(chan bool)
 		go func() { handler.Close(); close(closed) }()
 		mcptest.Receive(t, closed)
+	})
+}
+
+func TestAHandlerThatIsClosingStartsNoCallWhoseAnswerItWouldLose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		started, finish := make(chan bool, 2), make(chan bool)
+		handler, send := inSession(t, newApp(t, anyone, tools.New("pay", func(context.Context, string, struct{}) (string, error) {
+			started <- true
+			<-finish
+			return "paid", nil
+		}, nil)))
+		first, second := make(chan string, 1), make(chan string, 1)
+		go func() {
+			first <- send(t.Context(), `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"pay"}}`)
+		}()
+		synctest.Wait()
+		go handler.Close()
+		synctest.Wait()
+		go func() {
+			second <- send(t.Context(), `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"pay"}}`)
+		}()
+		synctest.Wait()
+		if close(finish); len(started) != 1 {
+			t.Errorf("%d calls were started", len(started))
+		}
+		mcptest.Contains(t, <-first, "paid")
+		mcptest.Contains(t, <-second, "is stopping")
 	})
 }

@@ -99,6 +99,9 @@ func (f *front[D]) receive(next mcp.MethodHandler) mcp.MethodHandler {
 		case mcpwire.MethodList:
 			return f.list(ctx, *deps, req.(*mcp.ListToolsRequest).ProtocolVersion())
 		case mcpwire.MethodCall:
+			if f.closing.Err() != nil && session.ID() != "" { // the session is about to end, and the answer would be lost
+				return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The server is stopping, so the call was not made."}
+			}
 			call := req.(*mcp.CallToolRequest)
 			if f.Call != nil {
 				return f.Call(ctx, *deps, call)

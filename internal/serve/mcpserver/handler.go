@@ -208,12 +208,15 @@ func (f *front[D]) expectHeaders(r *http.Request) {
 	if i < 0 || !bytes.Contains(actions[i].Parameters, []byte(mcpwire.HeaderKeyword)) {
 		return
 	}
-	input := actions[i].Parameters
+	declared := actions[i].Parameters
 	if manifest, err := f.manifest(r.Context(), *f.deps.Load()); err == nil {
 		if i = slices.IndexFunc(manifest, func(t model.Tool) bool { return t.Name == own }); i < 0 {
 			return // policy refuses the call, and the schema is not the caller's to learn
 		}
-		input = manifest[i].Parameters
+		if mcpwire.Register(f.sdk, name, manifest[i].Parameters) == nil {
+			return
+		}
 	}
-	_ = mcpwire.Register(f.sdk, name, input) // a tool that breaks the rules is not listed, and promises no header
+	// A schema that is listed as it was declared may keep the rules, and break them once its references are written out.
+	_ = mcpwire.Register(f.sdk, name, declared) // a tool that breaks the rules is not listed, and promises no header
 }

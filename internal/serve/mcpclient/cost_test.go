@@ -1,6 +1,7 @@
 package mcpclient
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -28,5 +29,50 @@ func TestASchemaThatCostsTooMuchIsNotCompiled(t *testing.T) {
 	large := `{"type": "object", "properties": {"a": {"anyOf": [` + many(field, 1000) + `]}}}`
 	if d := parseDefinition([]byte(`{"name": "a", "inputSchema": ` + large + `, "outputSchema": ` + large + `}`)); d.Err != nil || d.Result == nil {
 		t.Errorf("a large but ordinary schema is not taken (%v)", d.Err)
+	}
+}
+
+func TestWhatAReferenceNamesCostsAsOftenAsItIsCompiled(t *testing.T) {
+	// numbered returns n copies of item, with N as the number of each and M as the next.
+	numbered := func(item string, n int) string {
+		items := make([]string, n)
+		for i := range items {
+			items[i] = strings.NewReplacer("N", fmt.Sprint(i), "M", fmt.Sprint(i+1)).Replace(item)
+		}
+		return strings.Join(items, ",")
+	}
+	pattern := `{"pattern": "` + strings.Repeat("a{1000}", 20) + `"}`
+	doubling := `"$defs": {` + numbered(`"dN": {"anyOf": [{"$ref": "#/$defs/dM"}, {"$ref": "#/$defs/dM"}]}`, 5) + `, "d5": ` + pattern + `}`
+	described := func(members string) string {
+		return `"properties": {` + numbered(`"pN": {"title": "N", `+members+`}`, 30) + `}`
+	}
+	for name, c := range map[string]struct {
+		members string
+		taken   bool
+	}{
+		"a pattern under many titles": {`"$defs": {"a": ` + pattern + `}, ` + described(`"$ref": "#/$defs/a"`), false},
+		"by way of another reference": {`"$defs": {"a": {"allOf": [{"$ref": "#/$defs/b"}]}, "b": ` + pattern + `}, ` + described(`"$ref": "#/$defs/a"`), false},
+		"by an escaped pointer":       {`"x/ y": [` + pattern + `], ` + described(`"$ref": "#/x~1%20y/0"`), false},
+		"by an anchor":                {`"$defs": {"a": {"$anchor": "it", ` + pattern[1:] + `}, ` + described(`"$ref": "#it"`), false},
+		"doubled under not":           {doubling + `, "not": {"$ref": "#/$defs/d0"}`, false},
+		"doubled beside properties":   {doubling + `, "properties": {}, "anyOf": [{"$ref": "#/$defs/d0"}, {}]`, false},
+		"many schemas, written out": {
+			`"$defs": {"a": {"anyOf": [` + numbered("{}", 8000) + `]}}, ` + described(`"not": {"$ref": "#/$defs/a"}`), false,
+		},
+
+		"one pattern that many share": {`"$defs": {"a": ` + pattern + `}, "properties": {` + numbered(`"pN": {"$ref": "#/$defs/a"}`, 30) + `}`, true},
+		"types that share types": {
+			`"$ref": "#/$defs/d0", "$defs": {` + numbered(`"dN": {"properties": {"a": {"$ref": "#/$defs/dM"}, "b": {"$ref": "#/$defs/dM", "title": "b"}}}`, 40) + `, "d40": {}}`, true,
+		},
+		"types that all hold each other": {
+			`"$ref": "#/$defs/d0", "$defs": {` + numbered(`"dN": {"title": "N", "allOf": [{"$ref": "#/$defs/base"}, {"properties": {"own": {"anyOf": [ALL]}}}]}`, 30) +
+				`, "base": {"properties": {"next": {"anyOf": [ALL]}}}}`, true,
+		},
+		"a circle": {`"not": {"$ref": "#"}`, true},
+	} {
+		members := strings.ReplaceAll(c.members, "ALL", numbered(`{"$ref": "#/$defs/dN"}`, 30))
+		if d := parseDefinition([]byte(`{"name": "a", "inputSchema": {` + members + `}}`)); (d.Err == nil) != c.taken {
+			t.Errorf("%s: the error is %v", name, d.Err)
+		}
 	}
 }

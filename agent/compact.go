@@ -104,27 +104,47 @@ func (r *run[D]) isUnsettled(ctx context.Context, n note) bool {
 	return request.Status == authz.StatusPending || request.Status == authz.StatusApproved
 }
 
-// summarise has messages summarised, in pieces of about Compaction.After tokens, since
-// a conversation may have outgrown the model before it was first compacted.
+// summarise has messages summarised, a piece at a time. Each piece takes a turn, so it
+// begins only if the run has turns for all of them, and then one for its own request.
 func (r *run[D]) summarise(ctx context.Context, positions []int) (summary model.Message, err error) {
-	var record strings.Builder
-	var text string
-	for n, i := range positions {
-		r.conv.describe(&record, i)
-		if n < len(positions)-1 && record.Len()/bytesPerToken+estimate(r.conv.s.History[positions[n+1]]) <= r.Compaction.After {
-			continue
+	pieces := r.pieces(positions)
+	err = r.meter.charge(func(m *meter) error {
+		if left := m.limits.Turns - m.tally.Turns; left <= len(pieces) {
+			return fmt.Errorf("the summary and the request after it take %d turns, and the run has %d left (Limits.Turns)", len(pieces)+1, left)
 		}
-		if text, err = r.askForSummary(ctx, record.String()); err != nil {
+		return nil
+	}, nil)
+	if err != nil {
+		return summary, err
+	}
+	var text string
+	for n, piece := range pieces {
+		if n > 0 {
+			piece = fmt.Sprintf("an earlier summary: %q\n%s", text, piece)
+		}
+		if text, err = r.askForSummary(ctx, piece); err != nil {
 			return summary, err
 		}
-		record.Reset()
-		fmt.Fprintf(&record, "an earlier summary: %q\n", text)
 	}
 	summary = model.Message{Role: model.RoleUser, Parts: []model.Part{{Text: summaryHeading + text}}}
 	if estimate(summary) >= r.conv.size(positions) {
 		return summary, errors.New("the summary is no shorter than what it would replace")
 	}
 	return summary, nil
+}
+
+// pieces describes messages in pieces of about Compaction.After tokens, since a
+// conversation may have outgrown the model before it was first compacted.
+func (r *run[D]) pieces(positions []int) (pieces []string) {
+	var record strings.Builder
+	for n, i := range positions {
+		r.conv.describe(&record, i)
+		if n == len(positions)-1 || record.Len()/bytesPerToken+estimate(r.conv.s.History[positions[n+1]]) > r.Compaction.After {
+			pieces = append(pieces, record.String())
+			record.Reset()
+		}
+	}
+	return pieces
 }
 
 // describe writes a message for the summary's model. Its text is quoted, so that it cannot pass for another's.
@@ -156,7 +176,7 @@ func (c *Conversation) describe(record *strings.Builder, i int) {
 }
 
 func (r *run[D]) askForSummary(ctx context.Context, record string) (string, error) {
-	if err := r.meter.charge((*meter).exhausted, nil); err != nil {
+	if err := r.meter.turn(); err != nil {
 		return "", err
 	}
 	// A word is about two of the estimated tokens, so this is a quarter of the room that is made.

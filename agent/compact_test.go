@@ -151,3 +151,38 @@ func TestEachRequestStartsAsTheLastOneDid(t *testing.T) {
 		same(t, name+": requests of 80 that start anew", breaks, c.breaks)
 	}
 }
+
+func TestSummariesCountAsTurnsAndLeaveOneForTheAnswer(t *testing.T) {
+	for _, c := range []struct {
+		name              string
+		turns             int
+		message           string
+		summaries, others int
+		err               error
+	}{
+		{"room for both pieces and the answer", 3, "Go on", 2, 1, nil},
+		{"no room for the answer after them", 2, "Go on", 0, 1, nil},
+		{"no room for a second request after them", 3, "look a:", 2, 1, agent.ErrTurnLimit},
+		{"no room for a summary even when run again", 1, "look a:", 0, 1, agent.ErrTurnLimit},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s, conv := newShop(t), new(agent.Conversation)
+			chatter(t, s.agent(config{Model: obedient(nil)}), conv, "one", "two", "three", "four", "five", "six", "seven")
+			var summaries, others []model.Request
+			a := s.agent(config{Model: obedient(&others), Limits: agent.Limits{Turns: c.turns}, Compaction: agent.Compaction{
+				After: 500,
+				Model: testmodel.Func(func(_ context.Context, req *model.Request) (model.Message, error) {
+					summaries = append(summaries, *req)
+					return testmodel.Say("In short."), nil
+				}),
+			}})
+			conv.Add(c.message)
+			for range 2 {
+				_, err := a.Run(t.Context(), "ann", conv)
+				is(t, err, c.err)
+			}
+			same(t, "requests for a summary", len(summaries), c.summaries)
+			same(t, "other requests", len(others), c.others)
+		})
+	}
+}

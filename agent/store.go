@@ -143,13 +143,18 @@ func (s *Store) Save(ctx context.Context, owner cedar.EntityUID, conv *Conversat
 		return ErrNotOwner
 	}
 	next := head{StoredConversation{ID: conv.ID(), Name: from.name, Title: conv.title()}, ident.New()}
-	whole := kv.Encode(from.key(bodyEntry), body{next.Tag, conv}, time.Time{})
+	whole, byID := kv.Encode(from.key(bodyEntry), body{next.Tag, conv}, time.Time{}), place{owner, next.ID}
 	err = s.change(ctx, from.place, func(tx *kv.Tx, last head, l lease) error {
 		if last.Tag != from.tag && !slices.Contains(from.unsure, last.Tag) || !l.admits(from.holder, tx.Now) {
 			return ErrStale
 		}
+		if last.Tag == "" { // the name may have become another's ID since it was looked up
+			if err := from.vacant(ctx, tx); err != nil {
+				return err
+			}
+		}
 		if last.ID != next.ID && next.ID != next.Name {
-			if err := (place{owner, next.ID}).vacant(ctx, tx); err != nil {
+			if err := byID.vacant(ctx, tx); err != nil {
 				return err
 			}
 		}
@@ -157,10 +162,10 @@ func (s *Store) Save(ctx context.Context, owner cedar.EntityUID, conv *Conversat
 		next.Updated = tx.Now.UTC()
 		tx.Write(whole, kv.Encode(from.key(headEntry), next, time.Time{}), kv.Encode(from.listKey(next), next.StoredConversation, time.Time{}))
 		if next.ID != next.Name {
-			tx.Write(kv.Encode(place{owner, next.ID}.key(aliasEntry), next.Name, time.Time{}))
+			tx.Write(kv.Encode(byID.key(aliasEntry), next.Name, time.Time{}))
 		}
 		return nil
-	})
+	}, byID)
 	switch {
 	case err == nil:
 		from.tag, from.revision, from.unsure = next.Tag, conv.Revision(), nil
@@ -176,7 +181,7 @@ func (s *Store) Save(ctx context.Context, owner cedar.EntityUID, conv *Conversat
 func (p place) vacant(ctx context.Context, tx *kv.Tx) error {
 	for _, kind := range []string{headEntry, aliasEntry} {
 		if text, err := tx.Get(ctx, p.key(kind)); err != nil || text != "" {
-			return cmp.Or(err, fmt.Errorf("%w: its id is stored under another name, so delete that first", ErrStale))
+			return cmp.Or(err, fmt.Errorf("%w: its id or its name already finds a stored conversation, so delete that first", ErrStale))
 		}
 	}
 	return nil
@@ -235,9 +240,16 @@ func (s *Store) Delete(ctx context.Context, owner cedar.EntityUID, name string) 
 	})
 }
 
-// change calls edit under a conversation's lock. What the store lacks is zero.
-func (s *Store) change(ctx context.Context, p place, edit func(*kv.Tx, head, lease) error) error {
-	return s.entries.Update(ctx, []string{p.key(headEntry)}, func(tx *kv.Tx) error {
+// change calls edit under a conversation's lock, and those of the other places that
+// edit may take. What the store lacks is zero.
+func (s *Store) change(ctx context.Context, p place, edit func(*kv.Tx, head, lease) error, others ...place) error {
+	locks := []string{p.key(headEntry)}
+	for _, other := range others {
+		if other != p {
+			locks = append(locks, other.key(headEntry))
+		}
+	}
+	return s.entries.Update(ctx, locks, func(tx *kv.Tx) error {
 		last, err := kv.Fetch[head](ctx, tx, p.key(headEntry))
 		if err != nil {
 			return err

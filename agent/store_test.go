@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -293,4 +294,60 @@ func TestReasoningThatNestsTooDeeplyDoesNotSpoilTheSave(t *testing.T) {
 		must(t, say(t.Context(), chats, newShop(t).agent(config{Model: testmodel.Script(reply)}), "Hello."))
 		same(t, "messages", len(load(t, chats, "chat").Messages()), 2)
 	}
+}
+
+// An overlapping store takes only the locks that it is asked for, as PostgreSQL does. It
+// starts another change between the reads and the commit of the first that saves a conversation.
+type overlapping struct {
+	authz.Store
+	other func()
+	begun atomic.Bool
+	locks sync.Map
+}
+
+func (o *overlapping) Update(ctx context.Context, locks []string, change func(authz.StoreReader, time.Time) ([]authz.StoreEntry, error)) error {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(locks))) {
+		lock, _ := o.locks.LoadOrStore(name, make(chan struct{}, 1))
+		lock.(chan struct{}) <- struct{}{}
+		defer func() { <-lock.(chan struct{}) }()
+	}
+	writes, err := change(o.Store, time.Now())
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(writes, func(e authz.StoreEntry) bool { return strings.Contains(e.Key, "/body/") }) && o.begun.CompareAndSwap(false, true) {
+		go o.other()
+		synctest.Wait() // until it has ended, or waits for a lock
+	}
+	return o.Store.Update(ctx, nil, func(authz.StoreReader, time.Time) ([]authz.StoreEntry, error) { return writes, nil })
+}
+
+func TestOfTwoImportsAtOnceOnlyOneIsSaved(t *testing.T) {
+	original := agent.Ask("one")
+	saved, err := json.Marshal(original)
+	must(t, err)
+	for _, names := range [][2]string{{"chat", "copy"}, {"chat", original.ID()}, {original.ID(), "chat"}} {
+		synctest.Test(t, func(t *testing.T) {
+			db, second := &overlapping{Store: authz.NewMemoryStore()}, make(chan error)
+			chats := agent.NewStore(db)
+			put := func(name string) error {
+				return chats.Update(t.Context(), annID, name, func(conv *agent.Conversation) error { return json.Unmarshal(saved, conv) })
+			}
+			db.other = func() { second <- put(names[1]) }
+			must(t, put(names[0]))
+			is(t, <-second, agent.ErrStale)
+			same(t, fmt.Sprint("the list after ", names), titles(t, chats, "ann"), "one")
+		})
+	}
+}
+
+func TestAConversationIsNotSavedUnderANameThatHasBecomeAnothersID(t *testing.T) {
+	ctx, chats, original := t.Context(), agent.NewStore(authz.NewMemoryStore()), agent.Ask("one")
+	saved, err := json.Marshal(original)
+	must(t, err)
+	is(t, chats.Update(ctx, annID, original.ID(), func(conv *agent.Conversation) error {
+		conv.Add("two")
+		return chats.Update(ctx, annID, "chat", func(conv *agent.Conversation) error { return json.Unmarshal(saved, conv) })
+	}), agent.ErrStale)
+	same(t, "the list", titles(t, chats, "ann"), "one")
 }

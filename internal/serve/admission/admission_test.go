@@ -110,6 +110,22 @@ func TestWhatPolicySees(t *testing.T) {
 			review("CREATE example.com/widgets/ Widget", `"object": {"metadata": {"labels": {"a": "1"}}, "spec": {"replicas": 3, "workers": [{"template": {"spec": `+pod+`}}]}}`), "k8s.create",
 			`{"object": "shop/widgets.example.com/web", "replicas": 3, "labels": {"a": "1"}, "old_labels": {}, "images": ["a", "b", "c", "d"], "privileged": true, "host_path": true, "host_network": true}`,
 		},
+		"the node's network, in a custom resource with no containers": {
+			review("CREATE example.com/widgets/ Widget", `"object": {"spec": {"image": "a", "hostNetwork": true, "containers": []}}`), "k8s.create",
+			`{"object": "shop/widgets.example.com/web", "labels": {}, "old_labels": {}, "host_network": true}`,
+		},
+		"the node's files and a privileged step, likewise": {
+			review("CREATE example.com/widgets/ Widget", `"object": {"spec": {"volumes": [{"hostPath": {}}], "steps": [{"securityContext": {"privileged": true}}]}}`), "k8s.create",
+			`{"object": "shop/widgets.example.com/web", "labels": {}, "old_labels": {}, "privileged": true, "host_path": true}`,
+		},
+		"settings that stand apart from the containers": {
+			review("CREATE example.com/widgets/ Widget", `"object": {"spec": {"all": {"hostNetwork": true, "securityContext": {"windowsOptions": {"hostProcess": true}}},
+				"sidecars": {"containers": [{"image": "a"}]}}}`), "k8s.create",
+			`{"object": "shop/widgets.example.com/web", "labels": {}, "old_labels": {}, "images": ["a"], "privileged": true, "host_path": false, "host_network": true}`,
+		},
+		"text that only looks like a setting": {
+			review("CREATE /configmaps/ ConfigMap", `"object": {"data": {"hostNetwork": "true"}}`), "k8s.create", `{"object": "shop/configmaps/web", "labels": {}, "old_labels": {}}`,
+		},
 		"a plain pod": {
 			review("DELETE /pods/ Pod", `"oldObject": {"metadata": {"labels": {"a": "1"}}, "spec": {"containers": [{"image": "a", "securityContext": {"privileged": false}}]}}`), "k8s.delete",
 			`{"object": "shop/pods/web", "labels": {"a": "1"}, "old_labels": {"a": "1"}, "images": ["a"], "privileged": false, "host_path": false, "host_network": false}`,

@@ -23,7 +23,11 @@ type arguments struct {
 	Namespace   string `json:"namespace"`
 	Name        string `json:"name"`
 
-	*pods
+	Images      []string `json:"images,omitzero"`
+	Privileged  *bool    `json:"privileged,omitzero"`
+	HostPath    *bool    `json:"host_path,omitzero"`
+	HostNetwork *bool    `json:"host_network,omitzero"`
+
 	Replicas  *int64            `json:"replicas,omitzero"`
 	Labels    map[string]string `json:"labels,omitzero"`
 	OldLabels map[string]string `json:"old_labels,omitzero"`
@@ -33,12 +37,12 @@ type arguments struct {
 	Hash string `json:"hash"`
 }
 
-// pods sum up all the pods that an object holds.
+// pods sum up all the pods that an object holds, and the settings of pods that stand elsewhere in it.
 type pods struct {
-	Images      []string `json:"images"`
-	Privileged  bool     `json:"privileged"`
-	HostPath    bool     `json:"host_path"`
-	HostNetwork bool     `json:"host_network"`
+	// found is set if the object has containers.
+	found                             bool
+	images                            []string
+	privileged, hostPath, hostNetwork bool
 }
 
 func describe(r *request, c *change, key []byte) (a *arguments, err error) {
@@ -75,10 +79,12 @@ func describe(r *request, c *change, key []byte) (a *arguments, err error) {
 	if r.SubResource == "" || r.Operation == "UPDATE" && r.SubResource != "scale" {
 		a.Labels, a.OldLabels = labelsOf(object), labelsOf(c.before)
 	}
-	if a.addPods(object); a.pods != nil {
-		slices.Sort(a.Images)
-		a.Images = slices.Compact(a.Images)
+	p := pods{images: []string{}}
+	if p.add(object); p.found {
+		slices.Sort(p.images)
+		a.Images = slices.Compact(p.images)
 	}
+	a.Privileged, a.HostPath, a.HostNetwork = p.known(p.privileged), p.known(p.hostPath), p.known(p.hostNetwork)
 	return a, nil
 }
 
@@ -100,35 +106,43 @@ func labelsOf(object value.Value) map[string]string {
 	return labels
 }
 
-// addPods takes in each pod's spec in v. It knows one by its containers and not by
-// its place, so it also finds those in custom resources.
-func (a *arguments) addPods(v value.Value) {
+// add takes in each pod's spec in v. It knows one by its containers and not by its
+// place, so it also finds those in custom resources. Their operators often supply
+// the containers, so a setting that reaches the node counts without any.
+func (p *pods) add(v value.Value) {
 	for _, item := range v.Items {
-		a.addPods(item)
+		p.add(item)
 	}
-	containers := containersOf(v)
-	if len(containers) == 0 {
+	if v.Kind != value.Object {
 		return
 	}
-	if a.pods == nil {
-		a.pods = &pods{Images: []string{}}
+	containers := containersOf(v)
+	isPod := len(containers) > 0
+	// Outside a pod, the text "true" is data, such as a label's or a ConfigMap's.
+	isTrue := func(setting value.Value) bool { return setting.Text == "true" && (isPod || setting.Kind == value.Bool) }
+	addImage := func(image value.Value) {
+		if isPod && image.Kind == value.String {
+			p.images = append(p.images, image.Text)
+		}
 	}
-	a.HostNetwork = a.HostNetwork || isTrue(v.Get("hostNetwork"))
+	p.found, p.hostNetwork = p.found || isPod, p.hostNetwork || isTrue(v.Get("hostNetwork"))
 	for _, holder := range append(containers, v) {
 		security := holder.Get("securityContext")
-		a.Privileged = a.Privileged || isTrue(security.Get("privileged")) || isTrue(security.Get("windowsOptions").Get("hostProcess"))
-		a.addImage(holder.Get("image"))
+		p.privileged = p.privileged || isTrue(security.Get("privileged")) || isTrue(security.Get("windowsOptions").Get("hostProcess"))
+		addImage(holder.Get("image"))
 	}
 	for _, volume := range v.Get("volumes").Items {
-		a.HostPath = a.HostPath || volume.Get("hostPath").Kind > value.Null
-		a.addImage(volume.Get("image").Get("reference"))
+		p.hostPath = p.hostPath || volume.Get("hostPath").Kind > value.Null
+		addImage(volume.Get("image").Get("reference"))
 	}
 }
 
-func (p *pods) addImage(image value.Value) {
-	if image.Kind == value.String {
-		p.Images = append(p.Images, image.Text)
+// known returns a setting, or nil if it is off and there are no containers to say so.
+func (p *pods) known(setting bool) *bool {
+	if !setting && !p.found {
+		return nil
 	}
+	return &setting
 }
 
 func containersOf(spec value.Value) (all []value.Value) {
@@ -139,8 +153,6 @@ func containersOf(spec value.Value) (all []value.Value) {
 	}
 	return all
 }
-
-func isTrue(v value.Value) bool { return v.Text == "true" }
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 

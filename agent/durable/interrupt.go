@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/bridle/bridle/agent"
 	"github.com/bridle/bridle/authz"
@@ -97,12 +98,12 @@ func (s *Runs[D, Tx]) Cancel(ctx context.Context, deps D, id string) error {
 
 func (r *row) cancel() { r.status, r.interrupt, r.Waiting = Cancelled, "", nil }
 
-// windUp ends those of the calls' requests that are still open, and records the
-// cancellation of conv, unless that is nil.
+// windUp ends those of the calls' and of conv's requests that are still open, and
+// records the cancellation of conv, which may be nil.
 func (s *Runs[D, Tx]) windUp(ctx context.Context, p authz.Principal, conv *agent.Conversation, calls []waitingCall) error {
 	engine := s.config.Agent.Tools.Engine()
-	for _, call := range calls {
-		_, err := engine.Withdraw(ctx, p, call.RequestID)
+	for _, id := range requestsOf(conv, calls) {
+		_, err := engine.Withdraw(ctx, p, id)
 		if err != nil && !errors.Is(err, authz.ErrRequestClosed) && !errors.Is(err, authz.ErrNoRequest) {
 			return err
 		}
@@ -114,4 +115,20 @@ func (s *Runs[D, Tx]) windUp(ctx context.Context, p authz.Principal, conv *agent
 		return fmt.Errorf("%w: %w", authz.Unavailable, err)
 	}
 	return nil
+}
+
+// requestsOf returns the requests of the calls that a run was parked for, and of those
+// that wait in its conversation: a run may be started, or tried again, with such a call.
+func requestsOf(conv *agent.Conversation, calls []waitingCall) (ids []string) {
+	for _, call := range calls {
+		ids = append(ids, call.RequestID)
+	}
+	if conv != nil {
+		for _, e := range conv.Transcript() {
+			if e.Kind == agent.CallWaiting && !slices.Contains(ids, e.RequestID) {
+				ids = append(ids, e.RequestID)
+			}
+		}
+	}
+	return ids
 }

@@ -2,9 +2,11 @@ package durable_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 
+	"github.com/bridle/bridle/agent"
 	"github.com/bridle/bridle/agent/durable"
 	"github.com/bridle/bridle/authz"
 	"github.com/bridle/bridle/authz/audit"
@@ -99,6 +101,20 @@ func TestACancelAfterAMessageKeepsTheMessageAndWithdraws(t *testing.T) {
 	messages := b.ends(id, durable.Cancelled).Conversation.Messages()
 	equal(t, "the last message", messages[len(messages)-1].Text(), "Stop that.")
 	b.isWithdrawn(request)
+}
+
+func TestCancelWithdrawsTheRequestThatARunWasStartedWith(t *testing.T) {
+	t.Parallel()
+	b, conv := newBank(t, testmodel.Script(pay(500), done), setup{idle: true}), agent.Ask("Go on.")
+	_, err := must(agent.New(b.config.Agent)).Run(b.soon(), "ann", conv)
+	paused, ok := errors.AsType[*agent.WaitingError](err)
+	if !ok {
+		t.Fatalf("got %v, want a pause", err)
+	}
+	id := must(b.Start(b.soon(), "ann", conv, nil))
+	check(t, b.Cancel(b.soon(), "ann", id))
+	b.ends(id, durable.Cancelled)
+	b.isWithdrawn(paused.Calls[0].RequestID)
 }
 
 func TestCancelNeedsNoWorker(t *testing.T) {

@@ -235,6 +235,26 @@ func TestAStepThatHangsRunsOutOfAttempts(t *testing.T) {
 	}
 }
 
+func TestATimeoutInIdentifyIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	var tries atomic.Int32
+	hanging := func(ctx context.Context, user string) (authz.Principal, error) {
+		if user != "rebuilt" {
+			return identify(ctx, user)
+		}
+		tries.Add(1)
+		<-ctx.Done()
+		return authz.Principal{}, ctx.Err()
+	}
+	b := newBank(t, testmodel.Script(done), setup{config: func(b *bank, c *durable.Config[string]) {
+		c.Slice, c.Timeout, c.Attempts = 1, 100*time.Millisecond, 2
+		c.Deps = func(context.Context, string) (string, error) { return "rebuilt", nil }
+		c.Agent.Tools = must(tools.NewSet(b.engine, hanging, nil, nil))
+	}})
+	mentions(t, b.ends(b.start(), durable.Failed).Err, "Config.Timeout")
+	equal(t, "the tries", tries.Load(), 2)
+}
+
 func TestARunOutlivesItsJob(t *testing.T) {
 	t.Parallel()
 	const discard = `UPDATE river_job SET state = 'discarded', finalized_at = datetime('now')`

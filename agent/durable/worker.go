@@ -176,7 +176,7 @@ func (a *attempt[D, Tx]) finish(ctx context.Context, outcome error) (r *row, del
 		// It stands, even if it wraps a cancellation and the job has ended.
 	case errors.Is(outcome, authz.Suspended):
 		outcome = errSuspended // it overtook a call that had waited for approval, which is still open
-	case errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(outcome, context.Canceled):
+	case errors.Is(ctx.Err(), context.DeadlineExceeded) && (errors.Is(outcome, context.Canceled) || errors.Is(outcome, context.DeadlineExceeded)):
 		outcome = errTimeout
 	case ctx.Err() != nil && errors.Is(outcome, context.Canceled):
 		outcome = errYield

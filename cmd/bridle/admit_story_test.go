@@ -286,8 +286,13 @@ func checkChart(t *testing.T, c *cluster) {
 	if !slices.Equal(commands, []string{"admit", "serve"}) {
 		t.Errorf("the chart runs %q", commands)
 	}
-	if output, ok := c.run("admin", "", "helm", "template", chart, "--set", "agents.serviceAcounts={ci/deployer}"); ok {
-		t.Errorf("a misspelt list of agents is passed over:\n%s", output)
+	for _, mistake := range []string{
+		"agents.serviceAcounts={ci/deployer}", "admit.clientCaSecret=ca", "serve.tokenSecret=tokens", "webhook.cabundle=pem", "audit.storageclass=encrypted", "image.tag=2",
+		"admit.clientName=", "admit.clientName=null", "serve.clientCASecret=ca",
+	} {
+		if _, ok := c.run("admin", "", "helm", "template", chart, "--set", mistake); ok {
+			t.Errorf("the mistake %s is passed over", mistake)
+		}
 	}
 }
 

@@ -19,7 +19,7 @@ when {
   context.args.group == "rbac.authorization.k8s.io"
 };
 
-// Only what holds a pod has these three arguments.
+// An object with no pod in it lacks these three arguments, unless it sets one.
 @id("pods-stay-off-the-node")
 @tell_model("A pod may not be privileged, or use the node's files or network.")
 forbid (principal, action in [Action::"k8s.create", Action::"k8s.update"], resource)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -48,11 +49,14 @@ func parseDocument(raw json.RawMessage) (root value.Value, err error) {
 }
 
 func compile(root value.Value) (*Schema, error) {
-	c := compiler{root: root, budget: maxExpansion, seen: map[string]*Schema{}, targets: map[string]value.Value{}}
+	c := compiler{root: root, budget: maxExpansion, cost: maxCost, seen: map[string]*Schema{}, targets: map[string]value.Value{}, patterns: map[string]*regexp.Regexp{}}
 	s := c.build(new(Schema), root)
 	for _, d := range c.finished {
 		c.path = d.path
 		c.defaults(d.schema)
+	}
+	if c.cost < 0 {
+		return nil, fmt.Errorf("the schema's patterns and conditions would take over the limit of %d MiB to compile", maxCost>>20)
 	}
 	if c.budget < 0 {
 		return nil, fmt.Errorf("the schema's references expand past the limit of %d bytes or %d levels", maxExpansion, maxSchemaDepth)
@@ -71,8 +75,10 @@ type compiler struct {
 	root     value.Value
 	targets  map[string]value.Value
 	seen     map[string]*Schema
+	patterns map[string]*regexp.Regexp
 	finished []located
 	budget   int
+	cost     allowance // for what the libraries compile
 	path     []string
 
 	mistakes, flaws []error

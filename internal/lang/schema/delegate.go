@@ -49,6 +49,9 @@ func (c *compiler) delegate(s *Schema) {
 
 	var parsed jsonschema.Schema
 	err := in.err
+	if err == nil && !c.cost.takeSchema("", rest, 0, 0) {
+		err = errors.New("it costs too much")
+	}
 	if err == nil {
 		err = json.Unmarshal(rest.Append(nil), &parsed)
 	}

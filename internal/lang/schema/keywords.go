@@ -224,8 +224,12 @@ func GoPattern(pattern string) string {
 }
 
 func (c *compiler) regexp(s *Schema, pattern string) *regexp.Regexp {
-	re, err := regexp.Compile(GoPattern(pattern))
-	if err != nil {
+	re, known := c.patterns[pattern]
+	if !known && c.cost.takePattern(pattern) {
+		re, _ = regexp.Compile(GoPattern(pattern)) // nil after an error
+		c.patterns[pattern] = re
+	}
+	if re == nil {
 		c.cannotEnforce(s, "Go cannot compile the pattern "+quote(pattern))
 	}
 	return re

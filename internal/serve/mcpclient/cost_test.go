@@ -50,17 +50,16 @@ func TestWhatAReferenceNamesCostsAsOftenAsItIsCompiled(t *testing.T) {
 		members string
 		taken   bool
 	}{
-		"a pattern under many titles": {`"$defs": {"a": ` + pattern + `}, ` + described(`"$ref": "#/$defs/a"`), false},
-		"by way of another reference": {`"$defs": {"a": {"allOf": [{"$ref": "#/$defs/b"}]}, "b": ` + pattern + `}, ` + described(`"$ref": "#/$defs/a"`), false},
-		"by an escaped pointer":       {`"x/ y": [` + pattern + `], ` + described(`"$ref": "#/x~1%20y/0"`), false},
-		"by an anchor":                {`"$defs": {"a": {"$anchor": "it", ` + pattern[1:] + `}, ` + described(`"$ref": "#it"`), false},
-		"doubled under not":           {doubling + `, "not": {"$ref": "#/$defs/d0"}`, false},
-		"doubled beside properties":   {doubling + `, "properties": {}, "anyOf": [{"$ref": "#/$defs/d0"}, {}]`, false},
+		"a pattern in many conditions": {`"$defs": {"a": ` + pattern + `}, ` + described(`"not": {"$ref": "#/$defs/a"}`), false},
+		"in one that many refer to":    {`"$defs": {"a": {"not": ` + pattern + `}}, ` + described(`"$ref": "#/$defs/a"`), false},
+		"in one that is merged":        {`"$defs": {"a": {"properties": {"x": {"not": ` + pattern + `}}}}, ` + described(`"$ref": "#/$defs/a", "properties": {"x": {"title": "N"}}`), false},
+		"doubled under not":            {doubling + `, "not": {"$ref": "#/$defs/d0"}`, false},
+		"doubled beside properties":    {doubling + `, "properties": {}, "anyOf": [{"$ref": "#/$defs/d0"}, {}]`, false},
 		"many schemas, written out": {
 			`"$defs": {"a": {"anyOf": [` + numbered("{}", 8000) + `]}}, ` + described(`"not": {"$ref": "#/$defs/a"}`), false,
 		},
 
-		"one pattern that many share": {`"$defs": {"a": ` + pattern + `}, "properties": {` + numbered(`"pN": {"$ref": "#/$defs/a"}`, 30) + `}`, true},
+		"one pattern that many share": {`"$defs": {"a": ` + pattern + `}, ` + described(`"$ref": "#/$defs/a"`), true},
 		"types that share types": {
 			`"$ref": "#/$defs/d0", "$defs": {` + numbered(`"dN": {"properties": {"a": {"$ref": "#/$defs/dM"}, "b": {"$ref": "#/$defs/dM", "title": "b"}}}`, 40) + `, "d40": {}}`, true,
 		},

@@ -72,7 +72,7 @@ func parseDefinition(text json.RawMessage) *Definition {
 	case input.Get("properties").Kind != value.Object && input.Get("properties").Kind != value.Absent,
 		slices.ContainsFunc(input.Get("required").Items, notText):
 		d.Err = errors.New("its input schema needs an object for properties, and a list of names for required")
-	case !affordable(input):
+	case !schema.Affordable(input):
 		d.Err = errors.New("its input schema would take too much time or memory to compile")
 	default:
 		d.Parameters = mcpwire.With(unmasked(input), "type", value.Str("object")).Append(nil)

@@ -8,6 +8,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/bridle/bridle/internal/base/value"
+	"github.com/bridle/bridle/internal/lang/schema"
 	"github.com/bridle/bridle/internal/serve/mcpwire"
 )
 
@@ -118,9 +119,9 @@ var (
 
 // portable reports whether any client can compile a schema. The TypeScript client
 // compiles each output schema as it lists, and one failure costs it the list.
-func portable(schema value.Value) bool {
+func portable(root value.Value) bool {
 	ok := true
-	mapSchemas(schema, func(s value.Value) value.Value {
+	mapSchemas(root, func(s value.Value) value.Value {
 		types := s.Get("type").Items
 		if s.Get("type").Kind == value.String {
 			types = []value.Value{s.Get("type")}
@@ -135,7 +136,7 @@ func portable(schema value.Value) bool {
 		return s
 	})
 	var compiled jsonschema.Schema
-	if !ok || !affordable(schema) || json.Unmarshal(schema.Append(nil), &compiled) != nil {
+	if !ok || !schema.Affordable(root) || json.Unmarshal(root.Append(nil), &compiled) != nil {
 		return false
 	}
 	_, err := compiled.Resolve(nil)

@@ -2,7 +2,6 @@
 package cache
 
 import (
-	"hash/maphash"
 	"sync"
 	"sync/atomic"
 )
@@ -19,42 +18,19 @@ const (
 type Map[K comparable, V any] struct {
 	entries sync.Map
 	size    atomic.Int64
-	// front holds entries that were lately read, by a hash of their keys. A
-	// sync.Map hashes by reflection, which takes several times as long.
-	front [128]atomic.Pointer[entry[K, V]]
 }
 
-type entry[K, V any] struct {
-	key   K
-	value V
-}
-
-var seed = maphash.MakeSeed()
-
-func (m *Map[K, V]) slot(key K) *atomic.Pointer[entry[K, V]] {
-	return &m.front[maphash.Comparable(seed, key)%uint64(len(m.front))]
-}
-
-// Get returns a value that was put under key, or the zero value. After a race
-// with Put or Clear, it may not be the latest.
-func (m *Map[K, V]) Get(key K) (v V) {
-	slot := m.slot(key)
-	if e := slot.Load(); e != nil && e.key == key {
-		return e.value
-	}
-	if found, ok := m.entries.Load(key); ok {
-		e := found.(*entry[K, V])
-		slot.Store(e)
-		return e.value
-	}
+// Get returns the value under key, or the zero value.
+func (m *Map[K, V]) Get(key K) V {
+	entry, _ := m.entries.Load(key)
+	v, _ := entry.(V)
 	return v
 }
 
 // Put stores v under key.
 func (m *Map[K, V]) Put(key K, v V) {
 	m.Grow(entrySize)
-	m.entries.Store(key, &entry[K, V]{key, v})
-	m.slot(key).Store(nil)
+	m.entries.Store(key, v)
 }
 
 // Grow counts n more bytes that some entry holds, or is about to.
@@ -69,7 +45,4 @@ func (m *Map[K, V]) Grow(n int) {
 func (m *Map[K, V]) Clear() {
 	m.size.Store(0)
 	m.entries.Clear()
-	for i := range m.front {
-		m.front[i].Store(nil)
-	}
 }

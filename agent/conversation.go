@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"unicode/utf8"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -57,13 +56,10 @@ func (c *Conversation) Add(text string, images ...model.Image) { c.add(text, ima
 func (c *Conversation) AddUntrusted(text string, images ...model.Image) { c.add(text, images, false) }
 
 func (c *Conversation) add(message string, images []model.Image, own bool) {
-	text := message
-	if !utf8.ValidString(text) { // which is far sooner seen than mended
-		text = strings.ToValidUTF8(text, "\uFFFD")
-	}
+	text := strings.ToValidUTF8(message, "\uFFFD")
 	switch {
 	case c.busy.Load():
-		c.later = append(c.later, func() { c.add(message, images, own) })
+		c.later = append(c.later, func() { c.add(text, images, own) })
 		return
 	case c.s.Identity == "":
 		c.s.Identity = ident.New()

@@ -135,9 +135,9 @@ func (v Verbosity) envelope(o object, d *authz.Decision, guidance string) object
 		o, guidance = o.text("guidance", guidance), ""
 	}
 	if served {
-		o = append(o.key("decision"), `"allow"`...)
+		o = o.text("decision", "allow")
 	} else {
-		o = append(o.key("decision"), `"deny"`...)
+		o = o.text("decision", "deny")
 	}
 	if v >= Verbose && !d.Principal.IsZero() {
 		o = o.text("principal", cedarx.Spell(d.Principal))

@@ -33,17 +33,11 @@ func Narrow(p *plan.Plan, a *Args, permits []*policy.Policy, trace *call.Trace) 
 		if a.Sources[i] == Proposed {
 			n.supplied++
 		}
-		if len(bounds) == 0 {
-			n.keptToolDefault = n.keptToolDefault || a.Sources[i] == ToolDefault
-			continue
-		}
 		if a.lacks(i, bounds) {
 			n.lacking = append(n.lacking, arg.Name)
 		}
 		b, rule := broken(p.Tool, i, &a.Values[i], bounds)
-		if trace != nil {
-			explainBounds(trace, p.Tool, i, a.Values[i], bounds, b, rule)
-		}
+		explainBounds(trace, p.Tool, i, a.Values[i], bounds, b, rule)
 		if b == nil {
 			n.keptToolDefault = n.keptToolDefault || a.Sources[i] == ToolDefault
 			continue
@@ -154,7 +148,7 @@ func refuseLacking(p *plan.Plan, names []string, permits []*policy.Policy) *call
 }
 
 func explainBounds(trace *call.Trace, t *tool.Tool, i int, v value.Value, bounds []*bound.Bound, broken *bound.Bound, rule string) {
-	if trace == nil || v.Kind == value.Absent && broken == nil {
+	if trace == nil || len(bounds) == 0 || v.Kind == value.Absent && broken == nil {
 		return
 	}
 	verdict := "is within bounds"

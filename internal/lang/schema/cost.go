@@ -57,7 +57,7 @@ func costOfPattern(pattern string) int64 {
 	if cost > maxCost {
 		return cost
 	}
-	parsed, err := syntax.Parse(GoPattern(pattern), syntax.Perl)
+	parsed, err := syntax.Parse(goPattern(pattern), syntax.Perl)
 	if err != nil {
 		return cost
 	}

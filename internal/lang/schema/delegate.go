@@ -109,7 +109,7 @@ func (in *inliner) inline(v value.Value, depth int) value.Value {
 				item.Items[j] = in.inline(part, depth+1)
 			}
 		case key == "pattern":
-			item.Text = GoPattern(item.Text)
+			item.Text = goPattern(item.Text)
 			fallthrough
 		default:
 			in.room -= weight(*item, in.room)

@@ -213,8 +213,8 @@ func size(v value.Value, otherwise int) int {
 // escapes matches each backslash escape, so that `\\u0041` is left alone.
 var escapes = regexp.MustCompile(`\\(?:u[0-9a-fA-F]{4}|.)`)
 
-// GoPattern respells JavaScript's \uXXXX as Go does.
-func GoPattern(pattern string) string {
+// goPattern respells JavaScript's \uXXXX as Go does.
+func goPattern(pattern string) string {
 	return escapes.ReplaceAllStringFunc(pattern, func(escape string) string {
 		if len(escape) == len(`\u0000`) {
 			return `\x{` + escape[2:] + `}`
@@ -226,7 +226,7 @@ func GoPattern(pattern string) string {
 func (c *compiler) regexp(s *Schema, pattern string) *regexp.Regexp {
 	re, known := c.patterns[pattern]
 	if !known && c.cost.takePattern(pattern) {
-		re, _ = regexp.Compile(GoPattern(pattern)) // nil after an error
+		re, _ = regexp.Compile(goPattern(pattern)) // nil after an error
 		c.patterns[pattern] = re
 	}
 	if re == nil {
